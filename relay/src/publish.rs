@@ -1,11 +1,15 @@
 //! Takes due rows from the outbox, and lets them go once the broker has confirmed their tickets.
 
 mod batch;
+mod bookmark;
 mod bulk;
 mod floods;
 mod troubled;
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::HashMap,
+    time::{Duration, Instant},
+};
 
 use postrider_broker::{Outgoing, Publisher};
 use postrider_schema::internal::{Session, check_name, interval};
@@ -16,6 +20,7 @@ use tokio::{sync::Notify, time::timeout};
 pub(crate) use self::floods::Floods;
 use self::{
     batch::{Batch, Group, OutboxRow, PutBack},
+    bookmark::Bookmark,
     troubled::TroubledQueues,
 };
 use crate::{
@@ -36,11 +41,19 @@ pub(crate) struct Shipper<'a> {
     namespace: &'a str,
     floods: &'a Floods,
     troubled: TroubledQueues,
+    bookmark: Bookmark,
 }
 
 impl<'a> Shipper<'a> {
     pub(crate) fn new(session: Session, publisher: Publisher, namespace: &'a str, floods: &'a Floods) -> Self {
-        Self { session, publisher, namespace, floods, troubled: TroubledQueues::default() }
+        Self {
+            session,
+            publisher,
+            namespace,
+            floods,
+            troubled: TroubledQueues::default(),
+            bookmark: Bookmark::default(),
+        }
     }
 
     /// Returns only if the namespace has changed.
@@ -68,9 +81,7 @@ impl<'a> Shipper<'a> {
         let mut pause = if may_hurry { SHORTEST_PAUSE } else { SHORTEST_PAUSE * 10 };
         loop {
             self.publisher.open().await?;
-            let peek = sqlx::query("select has_due, next_in from postrider._peek_outbox($1)").bind(self.floods.list());
-            let row = self.session.fetch_one(peek).await?;
-            let (has_due, next_in): (bool, Option<f64>) = (row.try_get(0)?, row.try_get(1)?);
+            let (has_due, next_in) = self.peek().await?;
             if has_due && may_hurry {
                 return Ok(());
             }
@@ -84,14 +95,27 @@ impl<'a> Shipper<'a> {
         }
     }
 
+    /// Whether rows are due, and in how many seconds the next are.
+    async fn peek(&mut self) -> Result<(bool, Option<f64>), Error> {
+        let look = self.bookmark.start_look(Instant::now());
+        let peek = sqlx::query("select has_due, next_in from postrider._peek_outbox($1, $2)");
+        let row = self.session.fetch_one(peek.bind(self.floods.list()).bind(look.reach.map(interval))).await?;
+        let (has_due, next_in): (bool, _) = (row.try_get(0)?, row.try_get(1)?);
+        if !has_due {
+            self.bookmark.caught_up(look, Instant::now());
+        }
+        Ok((has_due, next_in))
+    }
+
     /// Moves one batch, in one transaction, and returns how many rows it took.
     async fn ship(&mut self, flooded: Option<&str>, share: i32) -> Result<usize, Error> {
         self.publisher.open().await?;
         self.session.begin().await?;
-        let take =
-            sqlx::query("select * from postrider._take_outbox($1, $2, $3, $4, $5)").bind(self.namespace).bind(BATCH);
-        let take = take.bind(share).bind(flooded).bind(self.floods.list());
+        let look = self.bookmark.start_look(Instant::now());
+        let take = sqlx::query("select * from postrider._take_outbox($1, $2, $3, $4, $5, $6)").bind(self.namespace);
+        let take = take.bind(BATCH).bind(share).bind(flooded).bind(self.floods.list()).bind(look.reach.map(interval));
         let taken = self.session.fetch_all(take).await?;
+        let look_ended = Instant::now();
         let rows = taken.iter().map(OutboxRow::read).collect::<Result<Vec<_>, _>>()?;
         let Batch { groups, mut put_back } = Batch::plan(&rows);
 
@@ -113,6 +137,9 @@ impl<'a> Shipper<'a> {
 
         let mut counts = HashMap::<_, i32>::new();
         rows.iter().for_each(|row| *counts.entry(row.queue).or_default() += 1);
+        if rows.len() < BATCH as usize && counts.values().all(|count| *count < share) {
+            self.bookmark.caught_up(look, look_ended);
+        }
         for (queue, count) in counts.into_iter().filter(|_| flooded.is_none()) {
             if count >= SHARE { self.floods.add(queue) } else { self.floods.notice_bystander() }
         }

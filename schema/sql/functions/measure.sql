@@ -46,7 +46,7 @@ end $$;
 -- within a minute.
 create or replace function _outbox_backlog() returns table (queue text, depth bigint, oldest_age double precision)
 language sql stable security definer set search_path = postrider, pg_temp as $$
-    select h.queue, due.depth, date_part('epoch', now() - due.since) from _outbox_heads() h, lateral (
+    select h.queue, due.depth, date_part('epoch', now() - due.since) from _outbox_heads('-infinity') h, lateral (
         select count(*) as depth, min(deliver_at) as since from _outbox
         where queue = h.queue and publish_at <= now() + interval '1 minute' and deliver_at <= now()
     ) due

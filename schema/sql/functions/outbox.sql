@@ -1,43 +1,47 @@
--- Each queue that has rows, and when its first is due, with one index probe for each.
-create or replace function _outbox_heads() returns table (queue text, publish_at timestamptz)
+-- Each queue that has rows from `since` on, and when its first is due, with one index probe for each.
+create or replace function _outbox_heads(since timestamptz) returns table (queue text, publish_at timestamptz)
 language sql stable as $$
     with recursive head as (
-        (select queue, publish_at from _outbox order by queue, publish_at limit 1)
+        (select queue, publish_at from _outbox where publish_at >= since order by queue, publish_at limit 1)
         union all
         select next.* from head, lateral (
-            select queue, publish_at from _outbox where queue > head.queue order by queue, publish_at limit 1) next
+            select queue, publish_at from _outbox where queue > head.queue and publish_at >= since
+            order by queue, publish_at limit 1) next
     )
     table head
 $$;
 
--- Whether rows are due, and how many seconds until the next queue's are.
-create or replace function _peek_outbox(skipped_queues text[], out has_due boolean, out next_in double precision)
+-- Whether rows are due, and how many seconds until the next queue's are. A `reach` leaves out older rows.
+create or replace function _peek_outbox(skipped_queues text[], reach interval, out has_due boolean, out next_in double precision)
 language plpgsql stable security definer set search_path = postrider, pg_temp as $$
 declare
     moment timestamptz := clock_timestamp();
+    since timestamptz := coalesce(moment - reach, '-infinity');
 begin
     select coalesce(bool_or(publish_at <= moment), false), date_part('epoch', min(publish_at) filter (where publish_at > moment) - moment)
-    into has_due, next_in from _outbox_heads() where queue <> all(skipped_queues);
+    into has_due, next_in from _outbox_heads(since) where queue <> all(skipped_queues);
 end $$;
 
 -- Removes up to `share` due rows from one queue or, without one, from each but the skipped. The
 -- caller commits only after the broker's confirms, so a crash or a rollback puts them back.
-create or replace function _take_outbox(namespace text, batch integer, share integer, only_queue text, skipped_queues text[])
-returns table (task_id uuid, dispatch bigint, queue text, deliver_at timestamptz, traceparent text, bundle integer, taken_at timestamptz)
+create or replace function _take_outbox(
+    namespace text, batch integer, share integer, only_queue text, skipped_queues text[], reach interval
+) returns table (task_id uuid, dispatch bigint, queue text, deliver_at timestamptz, traceparent text, bundle integer, taken_at timestamptz)
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     moment timestamptz := clock_timestamp();
+    since timestamptz := coalesce(moment - reach, '-infinity');
     bundles jsonb := (select jsonb_object_agg(q.name, q.bundle) from _queue q where q.bundle > 1);
     rows_taken _outbox[];
     keys text[];
     queues text[] := case when only_queue is not null then array[only_queue] else array(
-        select h.queue from _outbox_heads() h where h.publish_at <= moment and h.queue <> all(skipped_queues) order by h.publish_at) end;
+        select h.queue from _outbox_heads(since) h where h.publish_at <= moment and h.queue <> all(skipped_queues) order by h.publish_at) end;
 begin
     perform _expect_namespace(namespace);
     with taken as (
         delete from _outbox o where o.ctid = any(array(
             select first.row_id from unnest(queues) q (name), lateral (
-                select due.ctid as row_id from _outbox due where due.queue = q.name and due.publish_at <= moment
+                select due.ctid as row_id from _outbox due where due.queue = q.name and due.publish_at between since and moment
                 order by due.publish_at, due.task_id limit share for update skip locked
             ) first
             limit batch))

@@ -34,6 +34,11 @@ async fn an_enqueue_that_commits_long_after_later_ones_runs() -> Result<()> {
     let _fleet = fleet(&bed).await?;
     let mut tx = bed.pool.begin().await?;
     Script::writing().task().enqueue(&mut tx).await?;
+    sqlx::query("update postrider._outbox set publish_at = publish_at - interval '1 hour'").execute(&mut *tx).await?;
+    let is_within = "select has_due from postrider._peek_outbox('{}', $1::interval)";
+    for (reach, expected) in [(Some("1 minute"), false), (None, true)] {
+        assert_eq!(sqlx::query_scalar::<_, bool>(is_within).bind(reach).fetch_one(&mut *tx).await?, expected);
+    }
     bed.enqueue_copies(Script::writing(), 100).await?;
     bed.until_succeeded(100).await?;
     tx.commit().await?;

@@ -1905,20 +1905,21 @@ CREATE FUNCTION postrider._outbox_backlog() RETURNS TABLE(queue text, depth bigi
     SET jit TO 'off'
     SET plan_cache_mode TO 'force_generic_plan'
     AS $$
-    select h.queue, due.depth, date_part('epoch', now() - due.since) from _outbox_heads() h, lateral (
+    select h.queue, due.depth, date_part('epoch', now() - due.since) from _outbox_heads('-infinity') h, lateral (
         select count(*) as depth, min(deliver_at) as since from _outbox
         where queue = h.queue and publish_at <= now() + interval '1 minute' and deliver_at <= now()
     ) due
     where due.depth > 0
 $$;
-CREATE FUNCTION postrider._outbox_heads() RETURNS TABLE(queue text, publish_at timestamp with time zone)
+CREATE FUNCTION postrider._outbox_heads(since timestamp with time zone) RETURNS TABLE(queue text, publish_at timestamp with time zone)
     LANGUAGE sql STABLE
     AS $$
     with recursive head as (
-        (select queue, publish_at from _outbox order by queue, publish_at limit 1)
+        (select queue, publish_at from _outbox where publish_at >= since order by queue, publish_at limit 1)
         union all
         select next.* from head, lateral (
-            select queue, publish_at from _outbox where queue > head.queue order by queue, publish_at limit 1) next
+            select queue, publish_at from _outbox where queue > head.queue and publish_at >= since
+            order by queue, publish_at limit 1) next
     )
     table head
 $$;
@@ -2005,7 +2006,7 @@ CREATE FUNCTION postrider._peek_events(OUT has_due boolean, OUT has_history bool
         (select max(published_at) from _event_log) is not null,
         exists (select from _event_loss where only_row and resume_at <= now())
 $$;
-CREATE FUNCTION postrider._peek_outbox(skipped_queues text[], OUT has_due boolean, OUT next_in double precision) RETURNS record
+CREATE FUNCTION postrider._peek_outbox(skipped_queues text[], reach interval, OUT has_due boolean, OUT next_in double precision) RETURNS record
     LANGUAGE plpgsql STABLE SECURITY DEFINER
     SET search_path TO 'postrider', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -2015,9 +2016,10 @@ CREATE FUNCTION postrider._peek_outbox(skipped_queues text[], OUT has_due boolea
     AS $$
 declare
     moment timestamptz := clock_timestamp();
+    since timestamptz := coalesce(moment - reach, '-infinity');
 begin
     select coalesce(bool_or(publish_at <= moment), false), date_part('epoch', min(publish_at) filter (where publish_at > moment) - moment)
-    into has_due, next_in from _outbox_heads() where queue <> all(skipped_queues);
+    into has_due, next_in from _outbox_heads(since) where queue <> all(skipped_queues);
 end $$;
 CREATE FUNCTION postrider._place_event() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
@@ -3770,7 +3772,7 @@ begin
         host_name, inet_client_addr(), release, case when is_drained then now() end, _is_blocked(host_name, inet_client_addr()))
     on conflict do nothing;
 end $$;
-CREATE FUNCTION postrider._take_outbox(namespace text, batch integer, share integer, only_queue text, skipped_queues text[]) RETURNS TABLE(task_id uuid, dispatch bigint, queue text, deliver_at timestamp with time zone, traceparent text, bundle integer, taken_at timestamp with time zone)
+CREATE FUNCTION postrider._take_outbox(namespace text, batch integer, share integer, only_queue text, skipped_queues text[], reach interval) RETURNS TABLE(task_id uuid, dispatch bigint, queue text, deliver_at timestamp with time zone, traceparent text, bundle integer, taken_at timestamp with time zone)
     LANGUAGE plpgsql SECURITY DEFINER
     SET search_path TO 'postrider', 'pg_temp'
     SET enable_seqscan TO 'off'
@@ -3780,17 +3782,18 @@ CREATE FUNCTION postrider._take_outbox(namespace text, batch integer, share inte
     AS $$
 declare
     moment timestamptz := clock_timestamp();
+    since timestamptz := coalesce(moment - reach, '-infinity');
     bundles jsonb := (select jsonb_object_agg(q.name, q.bundle) from _queue q where q.bundle > 1);
     rows_taken _outbox[];
     keys text[];
     queues text[] := case when only_queue is not null then array[only_queue] else array(
-        select h.queue from _outbox_heads() h where h.publish_at <= moment and h.queue <> all(skipped_queues) order by h.publish_at) end;
+        select h.queue from _outbox_heads(since) h where h.publish_at <= moment and h.queue <> all(skipped_queues) order by h.publish_at) end;
 begin
     perform _expect_namespace(namespace);
     with taken as (
         delete from _outbox o where o.ctid = any(array(
             select first.row_id from unnest(queues) q (name), lateral (
-                select due.ctid as row_id from _outbox due where due.queue = q.name and due.publish_at <= moment
+                select due.ctid as row_id from _outbox due where due.queue = q.name and due.publish_at between since and moment
                 order by due.publish_at, due.task_id limit share for update skip locked
             ) first
             limit batch))
@@ -4575,105 +4578,104 @@ CREATE VIEW postrider.tasks AS
            FROM postrider._finished) branches
   WHERE branches.applies;
 INSERT INTO postrider._action OVERRIDING SYSTEM VALUE VALUES
-	(1, '2026-12-27 00:05:00.430967+00', NULL, 'operator', 'postrider', 'subscriptions add', '{"kind": "invoice", "topics": ["format-1.paid"], "subscription": "billing"}', NULL),
-	(2, '2026-12-27 00:05:02.801329+00', 2, 'operator', 'postrider', 'dead replay', '{"limit": 4, "trial": 2}', NULL),
-	(3, '2026-12-27 00:05:03.075906+00', NULL, 'operator', 'postrider', 'queues set', '{"queue": "default", "bundle": 3}', NULL),
-	(4, '2026-12-27 00:05:04.137695+00', NULL, 'operator', 'postrider', 'schedules add', '{"cron": "@daily", "kind": "shard", "schedule": "nightly"}', NULL),
-	(5, '2026-12-27 00:05:04.402442+00', NULL, 'operator', 'postrider', 'schedules run', '{"schedule": "nightly"}', NULL),
-	(6, '2026-12-27 00:05:04.659203+00', NULL, 'operator', 'postrider', 'limits set', '{"rate": 50.0, "kinds": ["shard", "plain"], "limit": "provider"}', NULL),
-	(7, '2026-12-27 00:05:05.544807+00', NULL, 'operator', 'postrider', 'queues pause', '{"queue": "paused"}', NULL);
+	(1, '2026-12-27 10:55:16.57429+00', NULL, 'operator', 'postrider', 'subscriptions add', '{"kind": "invoice", "topics": ["format-1.paid"], "subscription": "billing"}', NULL),
+	(2, '2026-12-27 10:55:17.538564+00', 2, 'operator', 'postrider', 'dead replay', '{"limit": 4, "trial": 2}', NULL),
+	(3, '2026-12-27 10:55:17.615661+00', NULL, 'operator', 'postrider', 'queues set', '{"queue": "default", "bundle": 3}', NULL),
+	(4, '2026-12-27 10:55:18.331624+00', NULL, 'operator', 'postrider', 'schedules add', '{"cron": "@daily", "kind": "shard", "schedule": "nightly"}', NULL),
+	(5, '2026-12-27 10:55:18.394963+00', NULL, 'operator', 'postrider', 'schedules run', '{"schedule": "nightly"}', NULL),
+	(6, '2026-12-27 10:55:18.474013+00', NULL, 'operator', 'postrider', 'limits set', '{"rate": 50.0, "kinds": ["shard", "plain"], "limit": "provider"}', NULL),
+	(7, '2026-12-27 10:55:18.661024+00', NULL, 'operator', 'postrider', 'queues pause', '{"queue": "paused"}', NULL);
 INSERT INTO postrider._attempt VALUES
-	('01a2b4d0-a262-71b7-91a9-e683e00cd0ab', '01a2b4d0-9fea-78c0-bbb9-7afcddec0cdd', '2026-12-27 00:05:01.034574+00', '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.713562+00', '2026-12-27 00:05:01.034574+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2b4d0-a262-71b7-91a9-e684450bc5c1', '01a2b4d0-9fea-7af5-a6a9-0856e8249888', '2026-12-27 00:05:01.03471+00', '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.714212+00', '2026-12-27 00:05:01.03471+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2b4d0-a262-71b7-91a9-e680b99e95ce', '01a2b4d0-9fe9-7c8f-b57d-f489e96e5e3d', '2026-12-27 00:05:01.033857+00', '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.714225+00', '2026-12-27 00:05:01.033857+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2b4d0-a262-71b7-91a9-e6815011fff3', '01a2b4d0-9fea-7256-84b2-985fc66e0d5d', '2026-12-27 00:05:01.034197+00', '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.714234+00', '2026-12-27 00:05:01.034197+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2b4d0-a262-71b7-91a9-e68219a6d5ab', '01a2b4d0-9fea-7614-bf9e-de1b647211e9', '2026-12-27 00:05:01.034417+00', '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.730155+00', '2026-12-27 00:05:01.034417+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2b4d0-a262-71b7-91a9-e6850b9ff0d1', '01a2b4d0-9fea-7e18-91a4-cf1ff0266da7', '2026-12-27 00:05:01.034909+00', '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.730187+00', '2026-12-27 00:05:01.034909+00', 1, 'retried', 'flaky', 'default', 'worker', 'exit_1', 'the program ended with exit status: 1', NULL);
+	('01a2b723-f6b4-7646-812c-c6f9e69d6435', '01a2b723-f63f-7358-8c50-5085095f7d22', '2026-12-27 10:55:17.055231+00', '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.225103+00', '2026-12-27 10:55:17.055231+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
+	('01a2b723-f6b4-7646-812c-c6fa78e272e5', '01a2b723-f63f-7502-aec3-3d8be6c55db7', '2026-12-27 10:55:17.055332+00', '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.225709+00', '2026-12-27 10:55:17.055332+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
+	('01a2b723-f6bd-72e9-92e4-fafe29238265', '01a2b723-f63f-7dd2-8e76-f000be6bba37', '2026-12-27 10:55:17.055893+00', '2026-12-27 10:55:17.182181+00', '2026-12-27 10:55:17.225721+00', '2026-12-27 10:55:17.055893+00', 1, 'retried', 'flaky', 'default', 'worker', 'exit_1', 'the program ended with exit status: 1', NULL),
+	('01a2b723-f6b4-7646-812c-c6f7269778a7', '01a2b723-f63e-7d89-a193-72dca9ba4bc5', '2026-12-27 10:55:17.0549+00', '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.225728+00', '2026-12-27 10:55:17.0549+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
+	('01a2b723-f6b4-7646-812c-c6f8dec9e473', '01a2b723-f63f-7106-a3c3-fd74347ddfab', '2026-12-27 10:55:17.055092+00', '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.225733+00', '2026-12-27 10:55:17.055092+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
+	('01a2b723-f6b4-7646-812c-c6fb67fbf0f7', '01a2b723-f63f-7683-abde-fa7b72d7cd48', '2026-12-27 10:55:17.055423+00', '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.225738+00', '2026-12-27 10:55:17.055423+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL);
 INSERT INTO postrider._event_log VALUES
-	('2026-12-27 00:05:02.153195+00', NULL, 2, true, NULL, '(01a2b4d0-9ff3-731e-904f-baaf4f8024ed,"2026-12-27 00:05:01.04383+00",f,format-1.paid,,,,,,)', '{}'),
-	('2026-12-27 00:05:03.407871+00', 3, 7, true, 'account', '(01a2b4d0-a90a-78bc-8843-7c9b819acccf,"2026-12-27 00:05:03.380499+00",f,format-1.paid,,sample,,,,)', '[19.90]');
+	('2026-12-27 10:55:17.147759+00', NULL, 2, true, NULL, '(01a2b723-f64a-7441-a3de-66b75fe80fad,"2026-12-27 10:55:17.066672+00",f,format-1.paid,,,,,,)', '{}'),
+	('2026-12-27 10:55:17.905905+00', 3, 7, true, 'account', '(01a2b723-f97d-701c-b9b1-2dc71a9e1466,"2026-12-27 10:55:17.886493+00",f,format-1.paid,,sample,,,,)', '[19.90]');
 INSERT INTO postrider._event_outbox VALUES
-	('2026-12-27 00:05:05.693108+00', 4, 0, 2, false, 'account', NULL, '(01a2b4d0-b21a-7f58-9f11-8c3bcba963ac,"2026-12-27 00:05:05.693108+00",f,format-1.paid,,,,,,)', '{}');
+	('2026-12-27 10:55:18.794297+00', 4, 0, 2, false, 'account', NULL, '(01a2b723-fd08-7a0c-8981-51d7f0491761,"2026-12-27 10:55:18.794297+00",f,format-1.paid,,,,,,)', '{}');
 INSERT INTO postrider._finished VALUES
-	('01a2b4d0-9fdc-76d0-8212-823dda69ccc1', '2026-12-27 00:05:01.020556+00', '2099-01-01 00:00:00+00', '2099-01-01 00:00:00+00', NULL, NULL, '2026-12-27 00:05:01.025656+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, NULL, NULL, 'cancelled', 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL),
-	('01a2b4d0-9fe9-72bc-ab89-9b3f2cafea52', '2026-12-27 00:05:01.033284+00', '2026-12-27 00:05:01.033284+00', '2026-12-27 00:05:01.033284+00', '2026-12-27 00:05:00.983672+00', NULL, '2026-12-27 00:05:01.668568+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, NULL, NULL, 'skipped', 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, 'expired', 'the task expired before it could start', NULL, NULL, '{}', NULL, NULL, NULL),
-	('01a2b4d0-9fea-78c0-bbb9-7afcddec0cdd', '2026-12-27 00:05:01.034574+00', '2026-12-27 00:05:01.034574+00', '2026-12-27 00:05:01.034574+00', NULL, '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.715565+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2b4d0-a262-71b7-91a9-e683e00cd0ab', NULL, 'dead', 'doomed', 'default', '4', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL),
-	('01a2b4d0-9fea-7af5-a6a9-0856e8249888', '2026-12-27 00:05:01.03471+00', '2026-12-27 00:05:01.03471+00', '2026-12-27 00:05:01.03471+00', NULL, '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.715565+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2b4d0-a262-71b7-91a9-e684450bc5c1', NULL, 'dead', 'doomed', 'default', '5', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL),
-	('01a2b4d0-9fc0-7512-ac48-890ac7b33e9f', '2026-12-27 00:05:01.000613+00', '2026-12-27 00:05:01.000613+00', '2026-12-27 00:05:01.000613+00', NULL, '2026-12-27 00:05:01.66012+00', '2026-12-27 00:05:01.715565+00', 1, '00:00:01', '01:00:00', '00:05:00', '99 years', 0.5, 25, 1, '01a2b4d0-a25a-7415-bcba-0199ea99d177', NULL, 'succeeded', 'plain', 'default', 'done', 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"cents": 19.90}', NULL, NULL, NULL),
-	('01a2b4d0-9fea-7614-bf9e-de1b647211e9', '2026-12-27 00:05:01.034417+00', '2026-12-27 00:05:01.034417+00', '2026-12-27 00:05:01.034417+00', NULL, '2026-12-27 00:05:01.667361+00', '2026-12-27 00:05:01.730452+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2b4d0-a262-71b7-91a9-e68219a6d5ab', NULL, 'dead', 'doomed', 'default', '3', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL),
-	('01a2b4d0-a44f-727e-a5c5-5a30cb7aae86', '2026-12-27 00:05:02.164736+00', '2026-12-27 00:05:02.164736+00', '2026-12-27 00:05:02.164736+00', NULL, '2026-12-27 00:05:02.197514+00', '2026-12-27 00:05:02.217669+00', 1, '00:00:01', '01:00:00', '00:05:00', '168:00:00', 0.5, 25, 1, '01a2b4d0-a474-71e3-91ba-980e6d9ae021', NULL, 'succeeded', 'invoice', 'default', 'billing/01a2b4d0-9ff3-731e-904f-baaf4f8024ed', 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, '(billing,01a2b4d0-9ff3-731e-904f-baaf4f8024ed,format-1.paid,/postrider/format-1)');
+	('01a2b723-f637-7a62-a82b-457116ef007c', '2026-12-27 10:55:17.047739+00', '2099-01-01 00:00:00+00', '2099-01-01 00:00:00+00', NULL, NULL, '2026-12-27 10:55:17.05045+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, NULL, NULL, 'cancelled', 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL),
+	('01a2b723-f63e-7493-a592-9730afab3804', '2026-12-27 10:55:17.054382+00', '2026-12-27 10:55:17.054382+00', '2026-12-27 10:55:17.054382+00', '2026-12-27 10:55:17.029766+00', NULL, '2026-12-27 10:55:17.178507+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, NULL, NULL, 'skipped', 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, 'expired', 'the task expired before it could start', NULL, NULL, '{}', NULL, NULL, NULL),
+	('01a2b723-f6a4-78bc-90d0-5f03361269e0', '2026-12-27 10:55:17.157361+00', '2026-12-27 10:55:17.157361+00', '2026-12-27 10:55:17.157361+00', NULL, '2026-12-27 10:55:17.191447+00', '2026-12-27 10:55:17.214681+00', 1, '00:00:01', '01:00:00', '00:05:00', '168:00:00', 0.5, 25, 1, '01a2b723-f6c6-74c5-82d5-c6c643ec5418', NULL, 'succeeded', 'invoice', 'default', 'billing/01a2b723-f64a-7441-a3de-66b75fe80fad', 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, '(billing,01a2b723-f64a-7441-a3de-66b75fe80fad,format-1.paid,/postrider/format-1)'),
+	('01a2b723-f63f-7358-8c50-5085095f7d22', '2026-12-27 10:55:17.055231+00', '2026-12-27 10:55:17.055231+00', '2026-12-27 10:55:17.055231+00', NULL, '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.226874+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2b723-f6b4-7646-812c-c6f9e69d6435', NULL, 'dead', 'doomed', 'default', '3', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL),
+	('01a2b723-f63f-7502-aec3-3d8be6c55db7', '2026-12-27 10:55:17.055332+00', '2026-12-27 10:55:17.055332+00', '2026-12-27 10:55:17.055332+00', NULL, '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.226874+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2b723-f6b4-7646-812c-c6fa78e272e5', NULL, 'dead', 'doomed', 'default', '4', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL),
+	('01a2b723-f628-7e62-bc43-d0c6316ecf2e', '2026-12-27 10:55:17.038591+00', '2026-12-27 10:55:17.038591+00', '2026-12-27 10:55:17.038591+00', NULL, '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.226874+00', 1, '00:00:01', '01:00:00', '00:05:00', '99 years', 0.5, 25, 1, '01a2b723-f6b4-7646-812c-c6f5fa1a6939', NULL, 'succeeded', 'plain', 'default', 'done', 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"cents": 19.90}', NULL, NULL, NULL),
+	('01a2b723-f63f-7683-abde-fa7b72d7cd48', '2026-12-27 10:55:17.055423+00', '2026-12-27 10:55:17.055423+00', '2026-12-27 10:55:17.055423+00', NULL, '2026-12-27 10:55:17.172829+00', '2026-12-27 10:55:17.226874+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2b723-f6b4-7646-812c-c6fb67fbf0f7', NULL, 'dead', 'doomed', 'default', '5', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL);
 INSERT INTO postrider._gate OVERRIDING SYSTEM VALUE VALUES
 	(2, 'limit', 'provider', '{shard,plain}', NULL, 50, NULL, NULL, false, false, DEFAULT, false);
 INSERT INTO postrider._gate_state VALUES
-	(2, 'Infinity', '2026-12-27 00:05:04.657009+00', 0, '(closed,0,0,,,)', NULL, NULL, NULL);
+	(2, 'Infinity', '2026-12-27 10:55:18.473019+00', 0, '(closed,0,0,,,)', NULL, NULL, NULL);
 INSERT INTO postrider._history_mark VALUES
-	(true, '2026-12-27 00:04:50+00');
+	(true, '2026-12-27 10:55:10+00');
 INSERT INTO postrider._key VALUES
-	('doomed', '1', '01a2b4d0-9fe9-7c8f-b57d-f489e96e5e3d', NULL),
-	('doomed', '2', '01a2b4d0-9fea-7256-84b2-985fc66e0d5d', NULL),
-	('doomed', '3', '01a2b4d0-9fea-7614-bf9e-de1b647211e9', NULL),
-	('doomed', '4', '01a2b4d0-9fea-78c0-bbb9-7afcddec0cdd', NULL),
-	('doomed', '5', '01a2b4d0-9fea-7af5-a6a9-0856e8249888', NULL),
-	('plain', 'done', '01a2b4d0-9fc0-7512-ac48-890ac7b33e9f', '2125-12-27 00:05:01.715565+00'),
-	('invoice', 'billing/01a2b4d0-9ff3-731e-904f-baaf4f8024ed', '01a2b4d0-a44f-727e-a5c5-5a30cb7aae86', '2027-01-03 00:05:02.217669+00'),
-	('plain', 'far', '01a2b4d0-af3a-71e7-8d53-c61c98eb828c', NULL);
+	('doomed', '1', '01a2b723-f63e-7d89-a193-72dca9ba4bc5', NULL),
+	('doomed', '2', '01a2b723-f63f-7106-a3c3-fd74347ddfab', NULL),
+	('doomed', '3', '01a2b723-f63f-7358-8c50-5085095f7d22', NULL),
+	('doomed', '4', '01a2b723-f63f-7502-aec3-3d8be6c55db7', NULL),
+	('doomed', '5', '01a2b723-f63f-7683-abde-fa7b72d7cd48', NULL),
+	('invoice', 'billing/01a2b723-f64a-7441-a3de-66b75fe80fad', '01a2b723-f6a4-78bc-90d0-5f03361269e0', '2027-01-03 10:55:17.214681+00'),
+	('plain', 'done', '01a2b723-f628-7e62-bc43-d0c6316ecf2e', '2125-12-27 10:55:17.226874+00'),
+	('plain', 'far', '01a2b723-fc04-710a-ab6a-9b137932b448', NULL);
 INSERT INTO postrider._live VALUES
-	('01a2b4d0-9ff2-7014-a41a-3de4aa3d254d', '2026-12-27 00:05:01.042244+00', '2026-12-27 00:05:01.042244+00', '2026-12-27 00:05:01.042244+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, true, 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'account', '{}', NULL, NULL),
-	('01a2b4d0-9fea-7e18-91a4-cf1ff0266da7', '2026-12-27 00:05:01.034909+00', '2026-12-27 00:05:01.034909+00', '2026-12-27 00:05:11.729245+00', NULL, NULL, NULL, 2, '00:00:10', '01:00:00', '00:05:00', NULL, 0, 25, 1, 0, 0, NULL, NULL, NULL, false, false, 'flaky', 'default', NULL, NULL, NULL, NULL, NULL, NULL, 'exit_1', 'the program ended with exit status: 1', NULL, NULL, '{}', NULL, NULL),
-	('01a2b4d0-9feb-71c2-987a-4eadfcf62362', '2026-12-27 00:05:01.035552+00', '2026-12-27 00:05:01.035552+00', '2026-12-27 00:05:01.035552+00', NULL, '2026-12-27 00:05:01.738421+00', NULL, 2, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 1, 0, 0, '01a2b4d0-a2a9-7746-85b0-aca788d18d1c', '01a2b4d0-a00d-72ee-aef8-7db53a195694', NULL, true, false, 'slow', 'default', NULL, 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'account', '{}', NULL, NULL),
-	('01a2b4d0-9fe9-7c8f-b57d-f489e96e5e3d', '2026-12-27 00:05:01.033857+00', '2026-12-27 00:05:01.033857+00', '2026-12-27 00:05:02.82187+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, 1, 0, NULL, NULL, NULL, false, false, 'doomed', 'default', '1', NULL, NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL),
-	('01a2b4d0-9fea-7256-84b2-985fc66e0d5d', '2026-12-27 00:05:01.034197+00', '2026-12-27 00:05:01.034197+00', '2026-12-27 00:05:02.82187+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, 1, 0, NULL, NULL, NULL, false, false, 'doomed', 'default', '2', NULL, NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL),
-	('01a2b4d0-a878-7856-9bb9-dadf43a0d7b6', '2026-12-27 00:05:03.226138+00', '2026-12-27 00:05:03.226138+00', '2026-12-27 00:05:03.226138+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
-	('01a2b4d0-a880-744d-aaa6-6b2024c0d193', '2026-12-27 00:05:03.232371+00', '2026-12-27 00:05:03.232371+00', '2026-12-27 00:05:03.232371+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
-	('01a2b4d0-a880-78b0-b158-412e842b345d', '2026-12-27 00:05:03.232584+00', '2026-12-27 00:05:03.232584+00', '2026-12-27 00:05:03.232584+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
-	('01a2b4d0-a880-7b06-8bc8-7bfbbb851159', '2026-12-27 00:05:03.232719+00', '2026-12-27 00:05:03.232719+00', '2026-12-27 00:05:03.232719+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
-	('01a2b4d0-ad1d-7072-99b6-faf79a206b5b', '2026-12-27 00:05:04.413875+00', '2026-12-27 00:05:04.413875+00', '2026-12-27 00:05:04.413875+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'shard', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', '(01a2b4d0-ad16-7a49-a11e-084adae7b5e2,0,2,,nightly,"2026-12-25 23:00:00+00","2026-12-26 23:00:00+00",)', NULL),
-	('01a2b4d0-ad1d-715c-895a-6f48c41bae12', '2026-12-27 00:05:04.413875+00', '2026-12-27 00:05:04.413875+00', '2026-12-27 00:05:04.413875+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'shard', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', '(01a2b4d0-ad16-7a49-a11e-084adae7b5e2,1,2,,nightly,"2026-12-25 23:00:00+00","2026-12-26 23:00:00+00",)', NULL),
-	('01a2b4d0-af3a-71e7-8d53-c61c98eb828c', '2026-12-27 00:05:04.963828+00', '2099-01-01 00:00:00+00', '2099-01-01 00:00:00+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', '168:00:00', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'plain', 'default', 'far', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
-	('01a2b4d0-b067-7475-9c5b-8ebeb8cba79c', '2026-12-27 00:05:05.264587+00', '2026-12-27 00:05:05.264587+00', '2026-12-27 00:05:05.264587+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'plain', 'paused', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL);
+	('01a2b723-f649-75ca-abe3-a198f47a379a', '2026-12-27 10:55:17.065578+00', '2026-12-27 10:55:17.065578+00', '2026-12-27 10:55:17.065578+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, true, 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'account', '{}', NULL, NULL),
+	('01a2b723-f640-7014-be24-206a9ebc0b26', '2026-12-27 10:55:17.056361+00', '2026-12-27 10:55:17.056361+00', '2026-12-27 10:55:17.056361+00', NULL, '2026-12-27 10:55:17.191447+00', NULL, 2, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 1, 0, 0, '01a2b723-f6c6-74c5-82d5-c6c53df865f9', '01a2b723-f54f-7459-8f5e-caee30c7718f', NULL, true, false, 'slow', 'default', NULL, 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'account', '{}', NULL, NULL),
+	('01a2b723-f63f-7dd2-8e76-f000be6bba37', '2026-12-27 10:55:17.055893+00', '2026-12-27 10:55:17.055893+00', '2026-12-27 10:55:27.222966+00', NULL, NULL, NULL, 2, '00:00:10', '01:00:00', '00:05:00', NULL, 0, 25, 1, 0, 0, NULL, NULL, NULL, false, false, 'flaky', 'default', NULL, NULL, NULL, NULL, NULL, NULL, 'exit_1', 'the program ended with exit status: 1', NULL, NULL, '{}', NULL, NULL),
+	('01a2b723-f63e-7d89-a193-72dca9ba4bc5', '2026-12-27 10:55:17.0549+00', '2026-12-27 10:55:17.0549+00', '2026-12-27 10:55:17.556298+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, 1, 0, NULL, NULL, NULL, false, false, 'doomed', 'default', '1', NULL, NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL),
+	('01a2b723-f63f-7106-a3c3-fd74347ddfab', '2026-12-27 10:55:17.055092+00', '2026-12-27 10:55:17.055092+00', '2026-12-27 10:55:17.556298+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, 1, 0, NULL, NULL, NULL, false, false, 'doomed', 'default', '2', NULL, NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL),
+	('01a2b723-f915-714f-ace4-003fcba4164b', '2026-12-27 10:55:17.782461+00', '2026-12-27 10:55:17.782461+00', '2026-12-27 10:55:17.782461+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
+	('01a2b723-f919-7c49-817a-94c4792c0117', '2026-12-27 10:55:17.785852+00', '2026-12-27 10:55:17.785852+00', '2026-12-27 10:55:17.785852+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
+	('01a2b723-f919-7ffb-af31-944a3341e24e', '2026-12-27 10:55:17.786031+00', '2026-12-27 10:55:17.786031+00', '2026-12-27 10:55:17.786031+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
+	('01a2b723-f91a-71df-903d-53cb39e8f1ff', '2026-12-27 10:55:17.786138+00', '2026-12-27 10:55:17.786138+00', '2026-12-27 10:55:17.786138+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
+	('01a2b723-fb92-7631-8fbc-85557011f598', '2026-12-27 10:55:18.419294+00', '2026-12-27 10:55:18.419294+00', '2026-12-27 10:55:18.419294+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'shard', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', '(01a2b723-fb80-771e-a5c7-6c0338908876,0,2,,nightly,"2026-12-25 23:00:00+00","2026-12-26 23:00:00+00",)', NULL),
+	('01a2b723-fb92-7743-86f6-bc89342a9397', '2026-12-27 10:55:18.419294+00', '2026-12-27 10:55:18.419294+00', '2026-12-27 10:55:18.419294+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'shard', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', '(01a2b723-fb80-771e-a5c7-6c0338908876,1,2,,nightly,"2026-12-25 23:00:00+00","2026-12-26 23:00:00+00",)', NULL),
+	('01a2b723-fc04-710a-ab6a-9b137932b448', '2026-12-27 10:55:18.536598+00', '2099-01-01 00:00:00+00', '2099-01-01 00:00:00+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', '168:00:00', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'plain', 'default', 'far', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL),
+	('01a2b723-fc3d-70c2-be8f-012eead1eb4f', '2026-12-27 10:55:18.592808+00', '2026-12-27 10:55:18.592808+00', '2026-12-27 10:55:18.592808+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'plain', 'paused', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL);
 INSERT INTO postrider._migration VALUES
-	(1, '2026-12-27 00:04:59.43212+00'),
-	(2, '2026-12-27 00:04:59.43212+00'),
-	(3, '2026-12-27 00:04:59.43212+00'),
-	(4, '2026-12-27 00:04:59.43212+00'),
-	(5, '2026-12-27 00:04:59.43212+00'),
-	(6, '2026-12-27 00:04:59.43212+00');
+	(1, '2026-12-27 10:55:16.305652+00'),
+	(2, '2026-12-27 10:55:16.305652+00'),
+	(3, '2026-12-27 10:55:16.305652+00'),
+	(4, '2026-12-27 10:55:16.305652+00'),
+	(5, '2026-12-27 10:55:16.305652+00'),
+	(6, '2026-12-27 10:55:16.305652+00');
 INSERT INTO postrider._outbox VALUES
-	('2026-12-27 00:05:04.415028+00', '2026-12-27 00:05:04.415028+00', 1, '01a2b4d0-ad1d-7072-99b6-faf79a206b5b', 'default', NULL, NULL),
-	('2026-12-27 00:05:04.415028+00', '2026-12-27 00:05:04.415028+00', 1, '01a2b4d0-ad1d-715c-895a-6f48c41bae12', 'default', NULL, NULL),
-	('2098-12-31 23:59:00+00', '2099-01-01 00:00:00+00', 1, '01a2b4d0-af3a-71e7-8d53-c61c98eb828c', 'default', NULL, NULL),
-	('2026-12-27 00:05:05.264587+00', '2026-12-27 00:05:05.264587+00', 1, '01a2b4d0-b067-7475-9c5b-8ebeb8cba79c', 'paused', NULL, NULL);
+	('2026-12-27 10:55:18.420401+00', '2026-12-27 10:55:18.420401+00', 1, '01a2b723-fb92-7631-8fbc-85557011f598', 'default', NULL, NULL),
+	('2026-12-27 10:55:18.420401+00', '2026-12-27 10:55:18.420401+00', 1, '01a2b723-fb92-7743-86f6-bc89342a9397', 'default', NULL, NULL),
+	('2098-12-31 23:59:00+00', '2099-01-01 00:00:00+00', 1, '01a2b723-fc04-710a-ab6a-9b137932b448', 'default', NULL, NULL),
+	('2026-12-27 10:55:18.592808+00', '2026-12-27 10:55:18.592808+00', 1, '01a2b723-fc3d-70c2-be8f-012eead1eb4f', 'paused', NULL, NULL);
 INSERT INTO postrider._queue VALUES
 	('default', 3, NULL, NULL, NULL, '-infinity', NULL, '-infinity', '-infinity', '-infinity'),
-	('paused', 1, '2026-12-27 00:05:05.556132+00', NULL, NULL, '-infinity', NULL, '-infinity', '-infinity', '-infinity');
+	('paused', 1, '2026-12-27 10:55:18.664796+00', NULL, NULL, '-infinity', NULL, '-infinity', '-infinity', '-infinity');
 INSERT INTO postrider._replay VALUES
-	(2, 'running', '2026-12-27 00:05:02.792027+00', '{default}', NULL, 100, 1000, 2, 0.2, 4, 2, 2, 0, 0, 0, '{01a2b4d0-9fe9-7c8f-b57d-f489e96e5e3d,01a2b4d0-9fea-7256-84b2-985fc66e0d5d}', '{1,1}', NULL, 0, NULL, 0, 0, 9, 0, '2026-12-27 00:05:02.811857+00');
+	(2, 'running', '2026-12-27 10:55:17.531038+00', '{default}', NULL, 100, 1000, 2, 0.2, 4, 2, 2, 0, 0, 0, '{01a2b723-f63e-7d89-a193-72dca9ba4bc5,01a2b723-f63f-7106-a3c3-fd74347ddfab}', '{1,1}', NULL, 0, NULL, 0, 0, 9, 0, '2026-12-27 10:55:17.547488+00');
 INSERT INTO postrider._replay_task VALUES
-	(2, 3, '01a2b4d0-9fea-78c0-bbb9-7afcddec0cdd'),
-	(2, 4, '01a2b4d0-9fea-7af5-a6a9-0856e8249888');
+	(2, 3, '01a2b723-f63f-7358-8c50-5085095f7d22'),
+	(2, 4, '01a2b723-f63f-7502-aec3-3d8be6c55db7');
 INSERT INTO postrider._run VALUES
-	('01a2b4d0-ad16-7a49-a11e-084adae7b5e2', '2026-12-27 00:05:04.407201+00', '2026-12-26 23:00:00+00', '2026-12-25 23:00:00+00', NULL, 2, 0, 0, 0, false, 'running', 'manual', 'nightly', NULL, NULL, '{01a2b4d0-ad1d-7072-99b6-faf79a206b5b,01a2b4d0-ad1d-715c-895a-6f48c41bae12}', '(01a2b4d0-ad1d-74a3-89f4-d6312742a875,summary,default,25,00:00:01,01:00:00,0.5,00:05:00,{},,,,,f,,,,,f,,,"(01a2b4d0-ad16-7a49-a11e-084adae7b5e2,,,,nightly,""2026-12-25 23:00:00+00"",""2026-12-26 23:00:00+00"",)",)', NULL);
+	('01a2b723-fb80-771e-a5c7-6c0338908876', '2026-12-27 10:55:18.400805+00', '2026-12-26 23:00:00+00', '2026-12-25 23:00:00+00', NULL, 2, 0, 0, 0, false, 'running', 'manual', 'nightly', NULL, NULL, '{01a2b723-fb92-7631-8fbc-85557011f598,01a2b723-fb92-7743-86f6-bc89342a9397}', '(01a2b723-fb92-7a51-8262-80e5e29a9c42,summary,default,25,00:00:01,01:00:00,0.5,00:05:00,{},,,,,f,,,,,f,,,"(01a2b723-fb80-771e-a5c7-6c0338908876,,,,nightly,""2026-12-25 23:00:00+00"",""2026-12-26 23:00:00+00"",)",)', NULL);
 INSERT INTO postrider._schedule VALUES
 	('nightly', 2, '2026-12-27 23:00:00+00', '2026-12-26 23:00:00+00', NULL, NULL, 2, false, false, NULL, '{"task": {"kind": "shard", "queue": "default", "jitter": 0.5, "timeout": "300000 ms", "backoff_cap": "3600000 ms", "backoff_base": "1000 ms", "max_attempts": 25}, "then": {"kind": "summary", "queue": "default", "jitter": 0.5, "timeout": "300000 ms", "backoff_cap": "3600000 ms", "backoff_base": "1000 ms", "max_attempts": 25}, "shards": 2, "timing": {"tz": "Europe/Berlin", "cron": "@daily", "except": [], "dialect": null}, "misfire": "once", "on_dead": null, "overlap": "allow", "parameters": [], "misfire_cap": 100, "every_worker": false, "misfire_grace": "5000 ms"}', '{}');
 INSERT INTO postrider._setting VALUES
 	(true, 'format-1');
 INSERT INTO postrider._shipment VALUES
-	('2026-12-27 00:05:01.692454+00', 'default', '{01a2b4d0-9fc0-7512-ac48-890ac7b33e9f,01a2b4d0-9fe9-72bc-ab89-9b3f2cafea52,01a2b4d0-9fe9-7c8f-b57d-f489e96e5e3d,01a2b4d0-9fea-7256-84b2-985fc66e0d5d,01a2b4d0-9fea-7614-bf9e-de1b647211e9,01a2b4d0-9fea-78c0-bbb9-7afcddec0cdd,01a2b4d0-9fea-7af5-a6a9-0856e8249888,01a2b4d0-9fea-7e18-91a4-cf1ff0266da7}', '{1,1,1,1,1,1,1,1}'),
-	('2026-12-27 00:05:01.739359+00', 'default', '{01a2b4d0-9feb-71c2-987a-4eadfcf62362}', '{2}'),
-	('2026-12-27 00:05:11.778244+00', 'default', '{01a2b4d0-9fea-7e18-91a4-cf1ff0266da7}', '{2}'),
-	('2026-12-27 00:05:02.198474+00', 'default', '{01a2b4d0-a44f-727e-a5c5-5a30cb7aae86}', '{1}'),
-	('2026-12-27 00:05:02.864453+00', 'default', '{01a2b4d0-9fe9-7c8f-b57d-f489e96e5e3d,01a2b4d0-9fea-7256-84b2-985fc66e0d5d}', '{2,2}'),
-	('2026-12-27 00:05:03.247789+00', 'default', '{01a2b4d0-a878-7856-9bb9-dadf43a0d7b6,01a2b4d0-a880-744d-aaa6-6b2024c0d193,01a2b4d0-a880-78b0-b158-412e842b345d,01a2b4d0-a880-7b06-8bc8-7bfbbb851159}', '{1,1,1,1}');
+	('2026-12-27 10:55:17.172919+00', 'default', '{01a2b723-f628-7e62-bc43-d0c6316ecf2e,01a2b723-f63e-7493-a592-9730afab3804,01a2b723-f63e-7d89-a193-72dca9ba4bc5,01a2b723-f63f-7106-a3c3-fd74347ddfab,01a2b723-f63f-7358-8c50-5085095f7d22,01a2b723-f63f-7502-aec3-3d8be6c55db7,01a2b723-f63f-7683-abde-fa7b72d7cd48,01a2b723-f63f-7dd2-8e76-f000be6bba37}', '{1,1,1,1,1,1,1,1}'),
+	('2026-12-27 10:55:17.19228+00', 'default', '{01a2b723-f640-7014-be24-206a9ebc0b26,01a2b723-f6a4-78bc-90d0-5f03361269e0}', '{2,1}'),
+	('2026-12-27 10:55:27.252098+00', 'default', '{01a2b723-f63f-7dd2-8e76-f000be6bba37}', '{2}'),
+	('2026-12-27 10:55:17.573573+00', 'default', '{01a2b723-f63e-7d89-a193-72dca9ba4bc5,01a2b723-f63f-7106-a3c3-fd74347ddfab}', '{2,2}'),
+	('2026-12-27 10:55:17.798031+00', 'default', '{01a2b723-f915-714f-ace4-003fcba4164b,01a2b723-f919-7c49-817a-94c4792c0117,01a2b723-f919-7ffb-af31-944a3341e24e,01a2b723-f91a-71df-903d-53cb39e8f1ff}', '{1,1,1,1}');
 INSERT INTO postrider._subscription VALUES
-	('billing', 1, NULL, 1, 0, 0, 0, '2026-12-27 00:05:02.172657+00', 0, '24:00:00', NULL, '{"task": {"kind": "invoice", "queue": "default", "jitter": 0.5, "timeout": "300000 ms", "backoff_cap": "3600000 ms", "backoff_base": "1000 ms", "max_attempts": 25}, "topics": ["format-1.paid"], "key_ttl": "604800000 ms", "on_dead": null, "exchange": "postrider.events"}', '[]', '{}');
+	('billing', 1, NULL, 1, 0, 0, 0, '2026-12-27 10:55:17.163569+00', 0, '24:00:00', NULL, '{"task": {"kind": "invoice", "queue": "default", "jitter": 0.5, "timeout": "300000 ms", "backoff_cap": "3600000 ms", "backoff_base": "1000 ms", "max_attempts": 25}, "topics": ["format-1.paid"], "key_ttl": "604800000 ms", "on_dead": null, "exchange": "postrider.events"}', '[]', '{}');
 INSERT INTO postrider._task_action VALUES
-	('01a2b4d0-9fe9-7c8f-b57d-f489e96e5e3d', 2, '2026-12-27 00:05:02.825821+00', NULL),
-	('01a2b4d0-9fea-7256-84b2-985fc66e0d5d', 2, '2026-12-27 00:05:02.82611+00', NULL);
+	('01a2b723-f63e-7d89-a193-72dca9ba4bc5', 2, '2026-12-27 10:55:17.559203+00', NULL),
+	('01a2b723-f63f-7106-a3c3-fd74347ddfab', 2, '2026-12-27 10:55:17.559382+00', NULL);
 INSERT INTO postrider._turn VALUES
-	('01a2b4d0-9feb-71c2-987a-4eadfcf62362', 1, 'account'),
-	('01a2b4d0-9ff2-7014-a41a-3de4aa3d254d', 2, 'account');
+	('01a2b723-f640-7014-be24-206a9ebc0b26', 1, 'account'),
+	('01a2b723-f649-75ca-abe3-a198f47a379a', 2, 'account');
 INSERT INTO postrider._worker VALUES
-	('01a2b4d0-a00d-72ee-aef8-7db53a195694', 'worker', '{default}', '{16}', '{slow,invoice,flaky,doomed,plain}', '00:00:15', '2026-12-27 00:05:01.08444+00', '2026-12-27 00:05:02.132302+00', '-00:00:00.000864', 'host', '127.0.0.1', '0.1.0', NULL, false, '{"cores": 2, "queues": [{"name": "default", "kinds": {"flaky": {"wait_seconds": 0.022667579, "compute_seconds": 0.022406514}, "plain": {"wait_seconds": 0.026361248, "compute_seconds": 0.014752435}, "doomed": {"wait_seconds": 0.021029874, "compute_seconds": 0.0119608122}}, "slots": 16, "busy_slots": 1, "self_sizing": false, "fitting_concurrency": 5}], "host_load": 3.94, "cores_used": 0.1298969985442278, "memory_bytes": 38039552}', NULL);
+	('01a2b723-f54f-7459-8f5e-caee30c7718f', 'worker', '{default}', '{16}', '{plain,slow,flaky,invoice,doomed}', '00:00:15', '2026-12-27 10:55:16.819489+00', '2026-12-27 10:55:16.843227+00', '-00:00:00.000438', 'host', '127.0.0.1', '0.1.0', NULL, false, '{"cores": 2, "queues": [{"name": "default", "kinds": {}, "slots": 16, "busy_slots": 0, "self_sizing": false, "fitting_concurrency": null}], "host_load": 4.93, "cores_used": 0.00878, "memory_bytes": 17698816}', NULL);
 SELECT pg_catalog.setval('postrider._action_id_seq', 7, true);
 SELECT pg_catalog.setval('postrider._gate_id_seq', 2, true);
 SELECT pg_catalog.setval('postrider._run_news_id_seq', 1, false);
