@@ -8,9 +8,9 @@ mod dead;
 mod doctor;
 mod enqueue;
 mod events;
-mod gates;
 mod grants;
 mod kinds;
+mod limit_flags;
 mod limits;
 mod migrate;
 mod parking;
@@ -29,8 +29,9 @@ mod workers;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use postrider_admin::{audit::Signature, values};
 
-use crate::{admin::audit::Signature, settings::Settings, values};
+use crate::settings::Settings;
 
 // What a command changes, and who does it.
 #[derive(Args)]
@@ -67,7 +68,10 @@ pub(crate) enum Command {
     #[command(after_help = console::AFTER_HELP)]
     Console(console::Arguments),
     /// Find, cancel and reschedule tasks, and see what happened to them
-    #[command(subcommand, after_help = "Example:\n  postrider tasks list --kind order.close --late 15m")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  postrider tasks list --kind order.close --late 15m"
+    )]
     Tasks(tasks::Command),
     /// Look into dead tasks, and replay or discard them
     #[command(subcommand, after_help = "Example:\n  postrider dead summary")]

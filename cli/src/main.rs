@@ -1,9 +1,6 @@
 //! The `postrider` command.
 
-mod admin;
 mod commands;
-mod console;
-mod fields;
 mod handlers;
 mod output;
 mod schedule_file;
@@ -12,22 +9,24 @@ mod settings;
 mod surface;
 mod task_file;
 mod text_file;
-mod values;
 
 use std::{io::Write, process::ExitCode};
 
 use clap::Parser;
+use postrider_admin::Usage;
 
 use crate::{
     commands::Command,
     output::{is_closed_pipe, printable},
-    settings::{Settings, Usage},
+    settings::Settings,
 };
 
 /// A transactional outbox and task worker system on PostgreSQL and RabbitMQ.
 #[derive(Parser)]
 #[command(name = "postrider", version, max_term_width = 110)]
-#[command(after_help = "Example:\n  postrider doctor\n\nExit status: 0 done, 1 failed, 2 wrong usage.")]
+#[command(
+    after_help = "Example:\n  postrider doctor\n\nExit status: 0 done, 1 failed, 2 wrong usage."
+)]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

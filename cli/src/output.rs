@@ -3,12 +3,10 @@
 use std::io::{self, BufRead, IsTerminal, Write};
 
 use anyhow::{Result, bail};
-use chrono::{DateTime, Utc};
 use comfy_table::{Table, presets};
 use indicatif::{ProgressBar, ProgressStyle};
+use postrider_admin::Usage;
 use serde::Serialize;
-
-use crate::settings::Usage;
 
 /// Longer cells are cut; `tasks show` and `--json` have the whole text.
 const CELL_CHARACTERS: usize = 70;
@@ -36,7 +34,11 @@ fn is_unsafe(character: char) -> bool {
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
-        if is_unsafe(character) { shown.extend(character.escape_default()) } else { shown.push(character) }
+        if is_unsafe(character) {
+            shown.extend(character.escape_default())
+        } else {
+            shown.push(character)
+        }
     }
     shown
 }
@@ -59,7 +61,10 @@ pub(crate) fn printable_json(json: &str) -> String {
     shown
 }
 
-pub(crate) fn print_table(header: &[&str], rows: impl IntoIterator<Item = Vec<String>>) -> Result<()> {
+pub(crate) fn print_table(
+    header: &[&str],
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> Result<()> {
     let cell = |text: String| match printable(&text) {
         text if text.chars().count() <= CELL_CHARACTERS => text,
         text => text.chars().take(CELL_CHARACTERS - 1).chain(['…']).collect(),
@@ -73,64 +78,6 @@ pub(crate) fn print_table(header: &[&str], rows: impl IntoIterator<Item = Vec<St
     print_line(table.trim_fmt())
 }
 
-pub(crate) fn instant(time: DateTime<Utc>) -> String {
-    time.format("%FT%T%.3fZ").to_string()
-}
-
-/// With no fraction unless it has one, as the instants of schedules are written.
-pub(crate) fn plain_instant(time: DateTime<Utc>) -> String {
-    if time.timestamp_subsec_millis() == 0 { time.format("%FT%TZ").to_string() } else { instant(time) }
-}
-
-pub(crate) fn window((start, end): (DateTime<Utc>, DateTime<Utc>)) -> String {
-    format!("{} to {}", plain_instant(start), plain_instant(end))
-}
-
-/// The time between two instants.
-pub(crate) fn span(from: DateTime<Utc>, to: DateTime<Utc>) -> String {
-    seconds((to - from).as_seconds_f64())
-}
-
-/// A length of time, as exact as a person needs it.
-pub(crate) fn seconds(seconds: f64) -> String {
-    let whole = seconds.round() as u64;
-    let two_units = |large, large_name, small, small_name| match whole % large / small {
-        0 => format!("{}{large_name}", whole / large),
-        rest => format!("{}{large_name}{rest}{small_name}", whole / large),
-    };
-    match seconds {
-        ..0.001 => "<1ms".to_owned(),
-        ..0.9995 => format!("{:.0}ms", seconds * 1000.0),
-        ..9.95 => format!("{seconds:.1}s"),
-        ..59.5 => format!("{whole}s"),
-        ..3599.5 => two_units(60, "m", 1, "s"),
-        ..86_399.5 => two_units(3600, "h", 60, "m"),
-        _ => two_units(86_400, "d", 3600, "h"),
-    }
-}
-
-pub(crate) fn megabytes(bytes: u64) -> String {
-    format!("{} MB", bytes / 1_000_000)
-}
-
-/// Events a second, in the unit that suits them.
-pub(crate) fn rate(per_second: f64) -> String {
-    let (count, unit) = match per_second {
-        1.0.. => (per_second, "s"),
-        _ if per_second * 60.0 >= 1.0 => (per_second * 60.0, "m"),
-        _ => (per_second * 3600.0, "h"),
-    };
-    format!("{}/{unit}", (count * 100.0).round() / 100.0)
-}
-
-pub(crate) fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or("-".to_owned(), |value| value.to_string())
-}
-
-pub(crate) fn count(number: u64, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
 /// Drawn on standard error, and only if that is a terminal.
 pub(crate) fn progress(total: Option<u64>) -> ProgressBar {
     let template = if total.is_some() {
@@ -138,7 +85,8 @@ pub(crate) fn progress(total: Option<u64>) -> ProgressBar {
     } else {
         "{spinner} {human_pos} tasks"
     };
-    let style = ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
     total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style)
 }
 

@@ -5,15 +5,14 @@
 
 use std::collections::{HashMap, HashSet};
 
+use postrider_admin::{
+    schedule_input::{Checked, ScheduleInput},
+    values,
+};
 use serde::de::DeserializeOwned;
 use toml::{
     Spanned,
     de::{DeTable, DeValue},
-};
-
-use crate::{
-    admin::schedule_input::{Checked, ScheduleInput},
-    values,
 };
 
 /// Where in the text, and what.
@@ -23,17 +22,22 @@ type Calendars = HashMap<String, Vec<String>>;
 /// An error names its line.
 pub(crate) fn read(text: &str) -> Result<Vec<Checked>, String> {
     schedules_in(text).map_err(|(offset, problem)| {
-        format!("line {}: {problem}", 1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count())
+        format!(
+            "line {}: {problem}",
+            1 + text.bytes().take(offset).filter(|byte| *byte == b'\n').count()
+        )
     })
 }
 
 fn schedules_in(text: &str) -> Result<Vec<Checked>, Problem> {
-    let file =
-        DeTable::parse(text).map_err(|error| (error.span().unwrap_or_default().start, error.message().to_owned()))?;
+    let file = DeTable::parse(text)
+        .map_err(|error| (error.span().unwrap_or_default().start, error.message().to_owned()))?;
     let (mut calendars, mut tables) = (Calendars::new(), &[][..]);
     for (key, value) in file.get_ref() {
         match (&**key.get_ref(), value.get_ref()) {
-            ("calendars", DeValue::Table(_)) => calendars = parse(&to_json(value)?, key.span().start)?,
+            ("calendars", DeValue::Table(_)) => {
+                calendars = parse(&to_json(value)?, key.span().start)?
+            }
             ("schedule", DeValue::Array(array)) => tables = array,
             _ => return Err((key.span().start, "expected [[schedule]] or [calendars]".to_owned())),
         }
@@ -42,7 +46,9 @@ fn schedules_in(text: &str) -> Result<Vec<Checked>, Problem> {
     let check = |table: &Spanned<DeValue<'_>>| {
         let schedule = schedule(table, &calendars)?;
         let is_new = names.insert(schedule.name.clone());
-        is_new.then_some(schedule).ok_or((table.span().start, "an earlier schedule has this name".to_owned()))
+        is_new
+            .then_some(schedule)
+            .ok_or((table.span().start, "an earlier schedule has this name".to_owned()))
     };
     tables.iter().map(check).collect()
 }
@@ -55,7 +61,11 @@ fn schedule(table: &Spanned<DeValue<'_>>, calendars: &Calendars) -> Result<Check
         let json = match (name, value.get_ref()) {
             ("calendar", _) => {
                 let calendar: String = parse(&to_json(value)?, offset)?;
-                dates.clone_from(calendars.get(&calendar).ok_or((offset, format!("[calendars] has no {calendar:?}")))?);
+                dates.clone_from(
+                    calendars
+                        .get(&calendar)
+                        .ok_or((offset, format!("[calendars] has no {calendar:?}")))?,
+                );
                 continue;
             }
             ("payload", DeValue::String(json)) => {
@@ -90,15 +100,21 @@ fn to_json(value: &Spanned<DeValue<'_>>) -> Result<String, Problem> {
         DeValue::String(text) => quoted(text),
         DeValue::Boolean(truth) => truth.to_string(),
         DeValue::Datetime(time) => quoted(&time.to_string()),
-        DeValue::Integer(whole) if whole.radix() == 10 => whole.as_str().trim_start_matches('+').to_owned(),
-        DeValue::Integer(whole) => {
-            u128::from_str_radix(whole.as_str(), whole.radix()).map_err(|_| no_number())?.to_string()
+        DeValue::Integer(whole) if whole.radix() == 10 => {
+            whole.as_str().trim_start_matches('+').to_owned()
         }
+        DeValue::Integer(whole) => u128::from_str_radix(whole.as_str(), whole.radix())
+            .map_err(|_| no_number())?
+            .to_string(),
         DeValue::Float(number) if number.as_str().contains('n') => return Err(no_number()),
         DeValue::Float(number) => number.as_str().trim_start_matches('+').to_owned(),
-        DeValue::Array(items) => format!("[{}]", items.iter().map(to_json).collect::<Result<Vec<_>, _>>()?.join(",")),
+        DeValue::Array(items) => {
+            format!("[{}]", items.iter().map(to_json).collect::<Result<Vec<_>, _>>()?.join(","))
+        }
         DeValue::Table(table) => {
-            let members = table.iter().map(|(key, value)| Ok(format!("{}:{}", quoted(key.get_ref()), to_json(value)?)));
+            let members = table
+                .iter()
+                .map(|(key, value)| Ok(format!("{}:{}", quoted(key.get_ref()), to_json(value)?)));
             format!("{{{}}}", members.collect::<Result<Vec<_>, Problem>>()?.join(","))
         }
     })

@@ -4,19 +4,13 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Args;
+use postrider_admin::{Admin, Usage};
 use postrider_broker::Endpoints;
 use postrider_telemetry::{LogFormat, Telemetry};
 use sqlx::{
     ConnectOptions, PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
-
-use crate::admin::Admin;
-
-/// A mistake in the command line, rather than a failure.
-#[derive(Debug, thiserror::Error)]
-#[error("{0}")]
-pub(crate) struct Usage(pub(crate) String);
 
 // URLs are read later, since clap would repeat a bad one, password and all.
 #[derive(Args)]
@@ -26,13 +20,25 @@ pub(crate) struct Settings {
     #[arg(long, global = true, env = "DATABASE_URL", hide_env_values = true, value_name = "URL")]
     database_url: Option<String>,
     /// PostgreSQL without PgBouncer, for migrations and the relay's wake-ups
-    #[arg(long, global = true, env = "POSTRIDER_DIRECT_DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        long,
+        global = true,
+        env = "POSTRIDER_DIRECT_DATABASE_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     direct_database_url: Option<String>,
     /// RabbitMQ, as amqp://user:password@host:port/vhost; commas separate a cluster's nodes
     #[arg(long, global = true, env = "AMQP_URL", hide_env_values = true, value_name = "URL")]
     amqp_url: Option<String>,
     /// Jaeger's UI, for links to traces
-    #[arg(long, global = true, env = "POSTRIDER_JAEGER_URL", hide_env_values = true, value_name = "URL")]
+    #[arg(
+        long,
+        global = true,
+        env = "POSTRIDER_JAEGER_URL",
+        hide_env_values = true,
+        value_name = "URL"
+    )]
     jaeger_url: Option<String>,
     /// Where to send traces, in place of OTEL_EXPORTER_OTLP_ENDPOINT
     #[arg(long, global = true, value_name = "URL")]
@@ -65,12 +71,15 @@ impl Settings {
 
     /// Connects on first use.
     pub(crate) fn pool(&self) -> Result<PgPool> {
-        let url = given(&self.database_url).ok_or(Usage("set DATABASE_URL or pass --database-url".to_owned()))?;
+        let url = given(&self.database_url)
+            .ok_or(Usage("set DATABASE_URL or pass --database-url".to_owned()))?;
         Ok(lazy_pool(database_options("DATABASE_URL", url)?))
     }
 
     pub(crate) fn direct_options(&self) -> Result<Option<PgConnectOptions>> {
-        given(&self.direct_database_url).map(|url| database_options("POSTRIDER_DIRECT_DATABASE_URL", url)).transpose()
+        given(&self.direct_database_url)
+            .map(|url| database_options("POSTRIDER_DIRECT_DATABASE_URL", url))
+            .transpose()
     }
 
     pub(crate) fn direct_pool(&self) -> Result<PgPool> {
@@ -103,16 +112,21 @@ fn given(value: &Option<String>) -> Option<&str> {
 }
 
 fn database_options(name: &str, url: &str) -> Result<PgConnectOptions> {
-    let malformed =
-        |cause: &str| Usage(format!("{name} must read postgres://user:password@host:port/database ({cause})"));
+    let malformed = |cause: &str| {
+        Usage(format!("{name} must read postgres://user:password@host:port/database ({cause})"))
+    };
     let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
     if !matches!(scheme.as_deref(), Some("postgres" | "postgresql")) {
         return Err(malformed("the scheme is wrong").into());
     }
-    let options: PgConnectOptions = url.parse().map_err(|error: sqlx::Error| malformed(&error.to_string()))?;
+    let options: PgConnectOptions =
+        url.parse().map_err(|error: sqlx::Error| malformed(&error.to_string()))?;
     Ok(options.disable_statement_logging())
 }
 
 fn lazy_pool(options: PgConnectOptions) -> PgPool {
-    PgPoolOptions::new().max_connections(1).acquire_timeout(Duration::from_secs(10)).connect_lazy_with(options)
+    PgPoolOptions::new()
+        .max_connections(1)
+        .acquire_timeout(Duration::from_secs(10))
+        .connect_lazy_with(options)
 }

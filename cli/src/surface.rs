@@ -21,18 +21,29 @@ fn commands() -> Vec<(String, Command)> {
 #[test]
 fn each_help_has_examples_that_the_command_takes() {
     for (name, command) in commands() {
-        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default().replace("\\\n", "");
-        let examples: Vec<_> = help.lines().filter(|line| line.starts_with(&format!("  {name}"))).collect();
+        let help = command
+            .get_after_help()
+            .map(ToString::to_string)
+            .unwrap_or_default()
+            .replace("\\\n", "");
+        let examples: Vec<_> =
+            help.lines().filter(|line| line.starts_with(&format!("  {name}"))).collect();
         assert!(!examples.is_empty(), "{name} has no example");
         for example in examples {
-            let words = shlex::split(example).unwrap().into_iter().take_while(|word| word != ">" && word != "|");
-            Arguments::command().try_get_matches_from(words).unwrap_or_else(|error| panic!("{example}\n{error}"));
+            let words = shlex::split(example)
+                .unwrap()
+                .into_iter()
+                .take_while(|word| word != ">" && word != "|");
+            Arguments::command()
+                .try_get_matches_from(words)
+                .unwrap_or_else(|error| panic!("{example}\n{error}"));
         }
     }
 }
 
 fn describe(argument: &Arg) -> String {
-    let choices: Vec<_> = argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
+    let choices: Vec<_> =
+        argument.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect();
     let takes_value = argument.get_action().takes_values();
     let notes = [
         argument.is_required_set().then(|| "required".to_owned()),
@@ -50,10 +61,14 @@ fn describe(argument: &Arg) -> String {
 #[test]
 fn commands_and_flags_match_their_snapshot() {
     let line = |(name, command): (String, Command)| {
-        let is_own =
-            |argument: &&Arg| argument.get_id() != "help" && (name == "postrider" || !argument.is_global_set());
+        let is_own = |argument: &&Arg| {
+            argument.get_id() != "help" && (name == "postrider" || !argument.is_global_set())
+        };
         let arguments: Vec<_> = command.get_arguments().filter(is_own).map(describe).collect();
         format!("{name}: {}", arguments.join(", ")).trim_end_matches([':', ' ']).to_owned() + "\n"
     };
-    postrider_testbed::expect_surface("commands.txt", &commands().into_iter().map(line).collect::<String>());
+    postrider_testbed::expect_surface(
+        "commands.txt",
+        &commands().into_iter().map(line).collect::<String>(),
+    );
 }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use anyhow::{Result, anyhow};
+use postrider_admin::{enqueue::FileTask, export, task_input::TaskInput, values};
 use postrider_schema::internal::MAX_JSON_BYTES;
 use serde::{
     Deserializer,
@@ -15,19 +16,8 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use crate::{
-    admin::{export, task_input::TaskInput},
-    values,
-};
-
 /// Room for the largest payload, even with generous indentation.
 const MAX_TASK_BYTES: usize = 8 * MAX_JSON_BYTES;
-
-/// A task with the arguments of `postrider.enqueue` as a JSON object, and where it starts.
-pub(crate) struct FileTask {
-    pub(crate) line: usize,
-    pub(crate) arguments: String,
-}
 
 /// Calls `accept` for each task, until it returns false.
 pub(crate) fn read(file: impl Read, mut accept: impl FnMut(FileTask) -> bool) -> Result<()> {
@@ -51,20 +41,23 @@ pub(crate) fn read(file: impl Read, mut accept: impl FnMut(FileTask) -> bool) ->
     let result = if is_array {
         json.deserialize_seq(Elements(&mut each)).and_then(|()| json.end())
     } else {
-        json.into_iter()
-            .try_for_each(|raw| each(raw?).then_some(()).ok_or_else(|| serde_json::Error::custom("stopped")))
+        json.into_iter().try_for_each(|raw| {
+            each(raw?).then_some(()).ok_or_else(|| serde_json::Error::custom("stopped"))
+        })
     };
     refusal.map_or_else(|| result.map_err(|error| located(position.line.get(), &error)), Err)
 }
 
 /// A task as people write it, or as `dead export` does.
 fn input_of(text: &str) -> serde_json::Result<TaskInput> {
-    serde_json::from_str(text).or_else(|error| match serde_json::from_str::<BTreeMap<String, &RawValue>>(text) {
-        Ok(mut fields) if export::MARKS.iter().all(|name| fields.contains_key(*name)) => {
-            fields.retain(|name, _| !export::is_history(name));
-            serde_json::from_str(&serde_json::to_string(&fields)?)
+    serde_json::from_str(text).or_else(|error| {
+        match serde_json::from_str::<BTreeMap<String, &RawValue>>(text) {
+            Ok(mut fields) if export::MARKS.iter().all(|name| fields.contains_key(*name)) => {
+                fields.retain(|name, _| !export::is_history(name));
+                serde_json::from_str(&serde_json::to_string(&fields)?)
+            }
+            _ => Err(error),
         }
-        _ => Err(error),
     })
 }
 
@@ -102,7 +95,9 @@ impl Position {
     fn skip_blank(&self, text: &mut impl BufRead) -> io::Result<Option<u8>> {
         loop {
             match text.fill_buf()?.first().copied() {
-                Some(byte) if byte.is_ascii_whitespace() => self.line.update(|line| line + usize::from(byte == b'\n')),
+                Some(byte) if byte.is_ascii_whitespace() => {
+                    self.line.update(|line| line + usize::from(byte == b'\n'))
+                }
                 first => return Ok(first),
             }
             text.consume(1);
@@ -123,7 +118,9 @@ impl<R: Read> Read for Counting<'_, R> {
         line.update(|line| line + buffer[..length].iter().filter(|byte| **byte == b'\n').count());
         task_bytes.update(|bytes| bytes + length);
         if task_bytes.get() > MAX_TASK_BYTES {
-            return Err(io::Error::other("the task is larger than the limit; a payload may have 1 MiB"));
+            return Err(io::Error::other(
+                "the task is larger than the limit; a payload may have 1 MiB",
+            ));
         }
         Ok(length)
     }
@@ -145,14 +142,20 @@ mod tests {
 
     #[test]
     fn files_as_people_save_them_give_the_same_tasks() {
-        let (first, second) = (r#"{"kind":"a","key":7}"#, r#"{"kind":"b","payload":[12345678901234567890.10,"é"]}"#);
-        let arguments = |file: &[u8]| tasks_in(file).unwrap().into_iter().map(|task| task.1).collect::<Vec<_>>();
+        let (first, second) =
+            (r#"{"kind":"a","key":7}"#, r#"{"kind":"b","payload":[12345678901234567890.10,"é"]}"#);
+        let arguments = |file: &[u8]| {
+            tasks_in(file).unwrap().into_iter().map(|task| task.1).collect::<Vec<_>>()
+        };
         let clean = arguments(format!("{first}\n{second}\n").as_bytes());
         assert!(clean[1].contains("12345678901234567890.10"));
 
         let windows = format!("\u{FEFF}\r\n{first}\r\n\r\n{second}");
         assert_eq!(arguments(windows.as_bytes()), clean);
-        assert_eq!(arguments(&windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()), clean);
+        assert_eq!(
+            arguments(&windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>()),
+            clean
+        );
         assert_eq!(arguments(format!("\n[\n  {first},\n  {second}\n]\n").as_bytes()), clean);
     }
 
@@ -166,7 +169,8 @@ mod tests {
             (r#"{"kind":"a",}"#.to_owned(), "must be a string"),
             (format!(r#"{{"kind":"a","payload":"{}"}}"#, "x".repeat(MAX_TASK_BYTES)), "1 MiB"),
         ] {
-            let error = tasks_in(format!("\n{{\"kind\":\"a\"}}\n{third_line}\n").as_bytes()).unwrap_err();
+            let error =
+                tasks_in(format!("\n{{\"kind\":\"a\"}}\n{third_line}\n").as_bytes()).unwrap_err();
             assert!(error.starts_with("line 3: ") && error.contains(cause), "{error}");
         }
     }

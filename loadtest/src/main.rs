@@ -1,31 +1,21 @@
 //! Benchmarks and fault runs. Each starts its own servers on loopback, and stops them.
 
-mod bare;
-mod chaos;
-mod chart;
-mod delay;
-mod drain;
-mod enqueue;
-mod events;
-mod flow;
-mod idle;
-mod incident;
-mod latency;
-mod node;
-mod pace;
-mod peers;
-mod recovery;
-mod report;
 mod rig;
-mod scale;
-mod schedules;
+mod scenarios;
+mod workloads;
 
 use std::{fs, path::PathBuf, process::ExitCode, time::Duration};
 
 use anyhow::{Result, bail};
 use clap::{Parser, Subcommand};
 
-use crate::{report::Report, rig::Rig};
+use crate::{
+    rig::{chart, node, report::Report, servers::Rig},
+    scenarios::{
+        chaos, delay, drain, enqueue, events, flow, idle, incident, latency, recovery, scale,
+        schedules,
+    },
+};
 
 /// No scenario comes near this.
 const LONGEST_RUN: Duration = Duration::from_secs(2 * 3600);

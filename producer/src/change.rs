@@ -1,6 +1,6 @@
 use std::fmt;
 
-use postrider_schema::internal::{check_key, check_name};
+use postrider_schema::internal::{check_key, check_name, interval};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
@@ -27,7 +27,9 @@ impl TaskRef {
 
     fn checked(self) -> Result<Self, Error> {
         if let (Some(kind), Some(key)) = (&self.kind, &self.key) {
-            check_name("kind", kind).and_then(|()| check_key("key", key)).map_err(Error::Invalid)?;
+            check_name("kind", kind)
+                .and_then(|()| check_key("key", key))
+                .map_err(Error::Invalid)?;
         }
         Ok(self)
     }
@@ -65,9 +67,13 @@ impl Change {
 }
 
 /// Cancels a pending task and frees its key. It cannot start while your transaction is open.
-pub async fn cancel(connection: &mut PgConnection, task: impl Into<TaskRef>) -> Result<Change, Error> {
+pub async fn cancel(
+    connection: &mut PgConnection,
+    task: impl Into<TaskRef>,
+) -> Result<Change, Error> {
     let TaskRef { id, kind, key } = task.into().checked()?;
-    let statement = sqlx::query_scalar("select postrider.cancel($1, $2, $3)").bind(id).bind(kind).bind(key);
+    let statement =
+        sqlx::query_scalar("select postrider.cancel($1, $2, $3)").bind(id).bind(kind).bind(key);
     let answer: String = statement.fetch_one(connection).await?;
     Ok(Change::from_sql(&answer))
 }
@@ -79,8 +85,18 @@ pub async fn reschedule(
     due: impl Into<When>,
 ) -> Result<Change, Error> {
     let TaskRef { id, kind, key } = task.into().checked()?;
-    let (time, delay) = due.into().to_sql("the delay or scheduled time").map_err(Error::Invalid)?;
-    let statement = sqlx::query_scalar("select postrider.reschedule($1, $2, $3, coalesce($4, clock_timestamp() + $5))");
-    let answer: String = statement.bind(id).bind(kind).bind(key).bind(time).bind(delay).fetch_one(connection).await?;
+    let (time, delay) = due.into().check("the delay or scheduled time").map_err(Error::Invalid)?;
+    let delay = delay.map(|delay| interval(delay.0));
+    let statement = sqlx::query_scalar(
+        "select postrider.reschedule($1, $2, $3, coalesce($4, clock_timestamp() + $5))",
+    );
+    let answer: String = statement
+        .bind(id)
+        .bind(kind)
+        .bind(key)
+        .bind(time)
+        .bind(delay)
+        .fetch_one(connection)
+        .await?;
     Ok(Change::from_sql(&answer))
 }

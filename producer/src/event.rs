@@ -2,6 +2,7 @@ use std::fmt;
 
 use postrider_schema::internal::{check_key, check_short, to_checked_json};
 use serde::Serialize;
+use serde_json::json;
 use sqlx::PgConnection;
 use tracing::Instrument;
 use uuid::Uuid;
@@ -11,8 +12,7 @@ use crate::{
     trace::{self, TraceContext},
 };
 
-const PUBLISH: &str =
-    "select postrider._publish(($1, null, $2, $3, $4, $5, $6, $7, $8, $9)::postrider._event, $10, $11::jsonb)";
+const PUBLISH: &str = "select postrider._publish_event($1, $2, $3::jsonb)";
 
 /// Something that has happened, for any number of other services to act on.
 pub trait Event: Serialize {
@@ -76,7 +76,8 @@ impl NewEvent {
         }
     }
 
-    /// Events with the same key, of up to 512 bytes, reach each subscription's handler in commit order.
+    /// Events with the same key, of up to 512 bytes, reach each subscription's handler in commit
+    /// order.
     pub fn ordering_key(mut self, key: impl fmt::Display) -> Self {
         self.ordering_key = Some(key.to_string());
         self
@@ -107,22 +108,29 @@ impl NewEvent {
         self
     }
 
-    /// Labels the tasks that subscriptions make of it. In a handler, the default is the task's label.
+    /// Labels the tasks that subscriptions make of it. In a handler, the default is the task's
+    /// label.
     pub fn correlation_id(mut self, id: impl fmt::Display) -> Self {
         self.correlation_id = Some(id.to_string());
         self
     }
 
-    /// Writes the event, with the current trace context, and returns its id. Pass your open transaction.
+    /// Writes the event, with the current trace context, and returns its id. Pass your open
+    /// transaction.
     pub async fn publish(self, connection: &mut PgConnection) -> Result<Uuid, Error> {
         let payload = self.check().map_err(Error::Invalid)?;
         let id = Uuid::now_v7();
         let span = trace::span_for_event(id, &self.topic);
         let context = TraceContext::of(&span);
-        let publish = sqlx::query(PUBLISH).bind(id).bind(self.requires_route).bind(&self.topic);
-        let publish =
-            publish.bind(&self.exchange).bind(&self.routing_key).bind(&self.source).bind(&self.correlation_id);
-        let publish = publish.bind(context.traceparent).bind(context.tracestate).bind(&self.ordering_key).bind(payload);
+        let mut fields = json!(context);
+        fields["id"] = json!(id);
+        fields["topic"] = json!(self.topic);
+        fields["requires_route"] = json!(self.requires_route);
+        fields["exchange"] = json!(self.exchange);
+        fields["routing_key"] = json!(self.routing_key);
+        fields["source"] = json!(self.source);
+        fields["correlation_id"] = json!(self.correlation_id);
+        let publish = sqlx::query(PUBLISH).bind(fields).bind(&self.ordering_key).bind(payload);
         publish.execute(connection).instrument(span).await?;
         Ok(id)
     }
@@ -132,8 +140,11 @@ impl NewEvent {
         for (what, text) in [("exchange", &self.exchange), ("routing_key", &self.routing_key)] {
             text.iter().try_for_each(|text| check_short(what, text))?;
         }
-        let labels =
-            [("ordering_key", &self.ordering_key), ("source", &self.source), ("correlation_id", &self.correlation_id)];
+        let labels = [
+            ("ordering_key", &self.ordering_key),
+            ("source", &self.source),
+            ("correlation_id", &self.correlation_id),
+        ];
         for (what, text) in labels {
             text.iter().try_for_each(|text| check_key(what, text))?;
         }
@@ -145,6 +156,9 @@ impl NewEvent {
 impl fmt::Debug for NewEvent {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("NewEvent");
-        fields.field("topic", &self.topic).field("ordering_key", &self.ordering_key).finish_non_exhaustive()
+        fields
+            .field("topic", &self.topic)
+            .field("ordering_key", &self.ordering_key)
+            .finish_non_exhaustive()
     }
 }

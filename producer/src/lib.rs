@@ -37,14 +37,17 @@ mod change;
 mod enqueue;
 mod error;
 mod event;
+mod fan_out;
 mod new_task;
+mod record;
 mod task;
 mod trace;
 
 pub use change::{Change, TaskRef, cancel, reschedule};
-pub use enqueue::{Enqueued, enqueue_many, fan_out};
+pub use enqueue::{Enqueued, enqueue_many};
 pub use error::Error;
 pub use event::{Event, NewEvent};
+pub use fan_out::fan_out;
 pub use new_task::{NewTask, When, spread};
 pub use postrider_schema::{TaskState, Uuid, migrate, sqlx};
 pub use task::{FollowUp, RetryPolicy, Task};

@@ -1,14 +1,16 @@
 use std::{
+    collections::BTreeMap,
     fmt,
     time::{Duration, SystemTime},
 };
 
 use chrono::{DateTime, Utc};
-use postrider_schema::internal::{Millis, TaskSettings, checked_interval, checked_time, defaults, to_checked_json};
+use postrider_schema::internal::{
+    Micros, Millis, TaskSettings, check_key, check_metadata, checked_time, to_checked_json,
+};
 use serde::Serialize;
-use sqlx::{PgConnection, postgres::types::PgInterval};
 
-use crate::{Enqueued, Error, FollowUp, RetryPolicy, Task, enqueue};
+use crate::{FollowUp, RetryPolicy, Task};
 
 /// A moment: a [`SystemTime`], or a [`Duration`] from now by the database's clock.
 #[derive(Clone, Copy, Debug)]
@@ -33,11 +35,14 @@ impl From<Duration> for When {
 }
 
 impl When {
-    /// The arguments of `coalesce(time, clock_timestamp() + delay)`.
-    pub(crate) fn to_sql(self, what: &str) -> Result<(Option<DateTime<Utc>>, Option<PgInterval>), String> {
+    /// Gives the time or the delay, whichever this is.
+    pub(crate) fn check(
+        self,
+        what: &str,
+    ) -> Result<(Option<DateTime<Utc>>, Option<Micros>), String> {
         Ok(match self.0 {
             Moment::At(time) => (Some(checked_time(what, time)?), None),
-            Moment::After(delay) => (None, Some(checked_interval(what, delay)?)),
+            Moment::After(delay) => (None, Some(Micros(delay).check(what)?)),
         })
     }
 }
@@ -52,12 +57,47 @@ pub struct NewTask {
     pub(crate) payload: Result<String, String>,
     pub(crate) due: Option<When>,
     pub(crate) expiry: Option<When>,
-    pub(crate) key: Option<String>,
-    pub(crate) key_ttl: Duration,
-    pub(crate) replaces: bool,
-    pub(crate) ordering_key: Option<String>,
-    pub(crate) correlation_id: Option<String>,
     pub(crate) on_dead: Option<FollowUp>,
+    pub(crate) options: Options,
+}
+
+/// The settings that most tasks leave unset. They reach PostgreSQL under these names.
+#[derive(Clone, Default, Serialize)]
+pub(crate) struct Options {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    key_ttl: Option<Micros>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    replaces: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) ordering_key: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    correlation_id: Option<String>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    metadata: BTreeMap<String, String>,
+}
+
+impl Options {
+    pub(crate) fn check(&self) -> Result<(), String> {
+        let labels = [
+            ("key", &self.key),
+            ("correlation_id", &self.correlation_id),
+            ("ordering_key", &self.ordering_key),
+        ];
+        for (what, text) in labels {
+            if let Some(text) = text {
+                check_key(what, text)?;
+            }
+        }
+        if self.key.is_none() && self.replaces {
+            return Err("replace needs a key".to_owned());
+        }
+        if let (Some(_), Some(key_ttl)) = (&self.key, self.key_ttl) {
+            key_ttl.check("key_ttl")?;
+        }
+        check_metadata(&self.metadata)
+    }
 }
 
 impl NewTask {
@@ -77,12 +117,8 @@ impl NewTask {
             payload: to_checked_json("payload", payload),
             due: None,
             expiry: None,
-            key: None,
-            key_ttl: defaults::KEY_TTL,
-            replaces: false,
-            ordering_key: None,
-            correlation_id: None,
             on_dead: None,
+            options: Options::default(),
         }
     }
 
@@ -121,30 +157,30 @@ impl NewTask {
     /// The key is held while the task is pending, running or dead, and for
     /// [`key_ttl`](Self::key_ttl) after it succeeds or is skipped. It appears in logs and traces.
     pub fn key(mut self, key: impl fmt::Display) -> Self {
-        self.key = Some(key.to_string());
+        self.options.key = Some(key.to_string());
         self
     }
 
     /// How long the key stays held after success; 7 days by default.
     pub fn key_ttl(mut self, key_ttl: Duration) -> Self {
-        self.key_ttl = key_ttl;
+        self.options.key_ttl = Some(Micros(key_ttl));
         self
     }
 
     /// Overwrites the payload, time and settings of a pending task with the same key.
     ///
-    /// A task that is running or finished stays as it is; [`Enqueued::replaced`] tells which.
+    /// A task that is running or finished stays as it is; `Enqueued::replaced` tells which.
     pub fn replace(mut self) -> Self {
-        self.replaces = true;
+        self.options.replaces = true;
         self
     }
 
     /// Runs the task only after all that committed earlier with this ordering key have finished.
     ///
-    /// The key, of up to 512 bytes, spans kinds and queues. A task that is delayed or retrying holds
-    /// up those behind it.
+    /// The key, of up to 512 bytes, spans kinds and queues. A task that is delayed or retrying
+    /// holds up those behind it.
     pub fn ordering_key(mut self, key: impl fmt::Display) -> Self {
-        self.ordering_key = Some(key.to_string());
+        self.options.ordering_key = Some(key.to_string());
         self
     }
 
@@ -168,29 +204,36 @@ impl NewTask {
 
     /// Labels the task, and those that its handler enqueues, with your own id of up to 512 bytes.
     pub fn correlation_id(mut self, id: impl fmt::Display) -> Self {
-        self.correlation_id = Some(id.to_string());
+        self.options.correlation_id = Some(id.to_string());
         self
     }
 
-    /// Writes the task, with the current trace context. Pass your open transaction.
-    pub async fn enqueue(self, connection: &mut PgConnection) -> Result<Enqueued, Error> {
-        enqueue::one(connection, self).await
+    /// Adds an entry to the task's metadata: up to 8 KiB of names and values in all.
+    ///
+    /// A task that a handler enqueues has its parent's metadata, unless it sets its own. Viewers
+    /// can read metadata, so keep secrets in the payload.
+    pub fn metadata(mut self, name: impl Into<String>, value: impl fmt::Display) -> Self {
+        self.options.metadata.insert(name.into(), value.to_string());
+        self
     }
 }
 
-/// Delays tasks so that they come due evenly over `period`, for [`enqueue_many`](crate::enqueue_many).
+/// Delays tasks so that they come due evenly over `period`, for
+/// [`enqueue_many`](crate::enqueue_many).
 ///
 /// Each keeps its own delay or scheduled time, and gets its share of the period on top.
 pub fn spread(tasks: impl IntoIterator<Item = NewTask>, period: Duration) -> Vec<NewTask> {
     let mut tasks: Vec<_> = tasks.into_iter().collect();
     let step = period / u32::try_from(tasks.len()).unwrap_or(u32::MAX).max(1);
-    for (place, task) in (0..u32::MAX).zip(&mut tasks) {
-        let offset = step.saturating_mul(place);
+    for (index, task) in (0..u32::MAX).zip(&mut tasks) {
+        let offset = step.saturating_mul(index);
         task.due = Some(match task.due {
             None => offset.into(),
             Some(When(Moment::After(delay))) => delay.saturating_add(offset).into(),
             // An offset that overflows is past the limit as a delay too.
-            Some(When(Moment::At(time))) => time.checked_add(offset).map_or(Duration::MAX.into(), When::from),
+            Some(When(Moment::At(time))) => {
+                time.checked_add(offset).map_or(Duration::MAX.into(), When::from)
+            }
         });
     }
     tasks
@@ -200,7 +243,10 @@ pub fn spread(tasks: impl IntoIterator<Item = NewTask>, period: Duration) -> Vec
 impl fmt::Debug for NewTask {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("NewTask");
-        fields.field("settings", &self.settings).field("due", &self.due).field("key", &self.key);
+        fields
+            .field("settings", &self.settings)
+            .field("due", &self.due)
+            .field("key", &self.options.key);
         fields.finish_non_exhaustive()
     }
 }

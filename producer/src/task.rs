@@ -73,7 +73,13 @@ impl RetryPolicy {
 
     pub(crate) fn applied_to(self, settings: TaskSettings) -> TaskSettings {
         let Self { max_attempts, base, cap, jitter } = self;
-        TaskSettings { max_attempts, backoff_base: Millis(base), backoff_cap: Millis(cap), jitter, ..settings }
+        TaskSettings {
+            max_attempts,
+            backoff_base: Millis(base),
+            backoff_cap: Millis(cap),
+            jitter,
+            ..settings
+        }
     }
 }
 
@@ -105,6 +111,10 @@ impl FollowUp {
     pub fn settings(self) -> TaskSettings {
         let Self { kind, queue, retry, timeout } = self;
         let plain = TaskSettings::of_kind(kind.to_owned());
-        retry.applied_to(TaskSettings { queue: queue.to_owned(), timeout: Millis(timeout), ..plain })
+        retry.applied_to(TaskSettings {
+            queue: queue.to_owned(),
+            timeout: Millis(timeout),
+            ..plain
+        })
     }
 }

@@ -2,32 +2,42 @@
 
 use opentelemetry::{Context, trace::TraceContextExt};
 use postrider_schema::internal::TaskSettings;
+use serde::Serialize;
 use tracing::{Span, field};
 use tracing_opentelemetry::OpenTelemetrySpanExt;
-
-use crate::Enqueued;
+use uuid::Uuid;
 
 const MAX_TRACESTATE_BYTES: usize = 512;
 
-#[derive(Default)]
+#[derive(Default, Serialize)]
 pub(crate) struct TraceContext {
-    pub(crate) traceparent: Option<String>,
-    pub(crate) tracestate: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    traceparent: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tracestate: Option<String>,
 }
 
 impl TraceContext {
     /// The context of `span` or, where a filter has turned that off, of its caller.
     pub(crate) fn of(span: &Span) -> Self {
         let candidates = [span.context(), Span::current().context(), Context::current()];
-        let Some(context) = candidates.iter().find(|context| context.span().span_context().is_valid()) else {
+        let Some(context) =
+            candidates.iter().find(|context| context.span().span_context().is_valid())
+        else {
             return Self::default();
         };
         let span = context.span();
         let ids = span.span_context();
         Self {
-            traceparent: Some(format!("00-{}-{}-{:02x}", ids.trace_id(), ids.span_id(), u8::from(ids.is_sampled()))),
-            tracestate: Some(ids.trace_state().header())
-                .filter(|state| (1..=MAX_TRACESTATE_BYTES).contains(&state.len()) && !state.contains('\0')),
+            traceparent: Some(format!(
+                "00-{}-{}-{:02x}",
+                ids.trace_id(),
+                ids.span_id(),
+                u8::from(ids.is_sampled())
+            )),
+            tracestate: Some(ids.trace_state().header()).filter(|state| {
+                (1..=MAX_TRACESTATE_BYTES).contains(&state.len()) && !state.contains('\0')
+            }),
         }
     }
 }
@@ -49,10 +59,10 @@ pub(crate) fn span_for_one(settings: &TaskSettings, key: Option<&str>) -> Span {
     )
 }
 
-pub(crate) fn record_result(span: &Span, enqueued: Enqueued) {
-    span.record("messaging.message.id", field::display(enqueued.id));
-    span.record("task_id", field::display(enqueued.id));
-    span.record("duplicate", enqueued.duplicate);
+pub(crate) fn record_result(span: &Span, id: Uuid, is_duplicate: bool) {
+    span.record("messaging.message.id", field::display(id));
+    span.record("task_id", field::display(id));
+    span.record("duplicate", is_duplicate);
 }
 
 pub(crate) fn span_for_many(count: usize) -> Span {
@@ -66,7 +76,7 @@ pub(crate) fn span_for_many(count: usize) -> Span {
     )
 }
 
-pub(crate) fn span_for_event(id: uuid::Uuid, topic: &str) -> Span {
+pub(crate) fn span_for_event(id: Uuid, topic: &str) -> Span {
     tracing::info_span!(
         "publish",
         otel.name = format!("publish {topic}"),

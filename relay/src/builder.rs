@@ -4,7 +4,7 @@ use postrider_broker::Endpoints;
 use postrider_schema::internal::{MAX_DURATION, defaults};
 use sqlx::{PgPool, postgres::PgConnectOptions};
 
-use crate::{Error, Relay};
+use crate::{Error, Relay, settings::Settings};
 
 /// A relay's settings.
 #[must_use]
@@ -13,18 +13,16 @@ pub struct RelayBuilder {
     settings: Settings,
 }
 
-pub(crate) struct Settings {
-    pub(crate) pool: PgPool,
-    pub(crate) direct: Option<PgConnectOptions>,
-    pub(crate) listen: Option<SocketAddr>,
-    pub(crate) retention: Duration,
-    pub(crate) event_retention: Duration,
-    pub(crate) republish_after_loss: Option<Duration>,
-    pub(crate) sweep: Duration,
+impl Relay {
+    /// The relay opens up to nine connections with the options of `pool`, and takes none from it.
+    /// `amqp_url` may list the nodes of a cluster, with commas between.
+    pub fn builder(pool: PgPool, amqp_url: impl Into<String>) -> RelayBuilder {
+        RelayBuilder::new(pool, amqp_url.into())
+    }
 }
 
 impl RelayBuilder {
-    pub(crate) fn new(pool: PgPool, amqp_url: String) -> Self {
+    fn new(pool: PgPool, amqp_url: String) -> Self {
         let (retention, sweep) = (Duration::from_secs(7 * 86_400), Duration::from_secs(5));
         Self {
             amqp_url,
@@ -65,8 +63,9 @@ impl RelayBuilder {
         self
     }
 
-    /// When RabbitMQ has lost its data, gives subscribers 30 s to declare their queues, and then sends
-    /// the events of this last period again, before any new one. By default that is left to an operator.
+    /// When RabbitMQ has lost its data, gives subscribers 30 s to declare their queues, and then
+    /// sends the events of this last period again, before any new one. By default that is left to
+    /// an operator.
     pub fn republish_after_loss(mut self, period: Duration) -> Self {
         self.settings.republish_after_loss = Some(period);
         self
@@ -81,27 +80,25 @@ impl RelayBuilder {
     /// Checks the settings. It connects to nothing yet.
     pub fn build(self) -> Result<Relay, Error> {
         if !(Duration::from_millis(50)..=Duration::from_secs(3600)).contains(&self.settings.sweep) {
-            return Err(Error::Invalid("the sweep interval must be between 50 ms and 1 h".to_owned()));
+            return Err(Error::Invalid(
+                "the sweep interval must be between 50 ms and 1 h".to_owned(),
+            ));
         }
         if self.settings.retention.max(self.settings.event_retention) > MAX_DURATION {
             return Err(Error::Invalid("the retention must be at most 100 years".to_owned()));
         }
-        let endpoints = Endpoints::parse(&self.amqp_url).map_err(|error| Error::Invalid(error.to_string()))?;
+        let endpoints =
+            Endpoints::parse(&self.amqp_url).map_err(|error| Error::Invalid(error.to_string()))?;
         Ok(Relay { endpoints, settings: self.settings })
     }
 }
 
 // By hand, to keep passwords out of logs.
-impl fmt::Debug for Settings {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("Settings");
-        fields.field("listen", &self.listen).field("retention", &self.retention).field("sweep", &self.sweep);
-        fields.finish_non_exhaustive()
-    }
-}
-
 impl fmt::Debug for RelayBuilder {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("RelayBuilder").field("settings", &self.settings).finish_non_exhaustive()
+        formatter
+            .debug_struct("RelayBuilder")
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
     }
 }

@@ -1,6 +1,6 @@
-//! Moves Postrider tasks and events between PostgreSQL and RabbitMQ, and does the upkeep: it rescues
-//! the tasks of dead workers, re-sends tickets that the broker lost, fires schedules, carries out
-//! replays, and prunes history.
+//! Moves Postrider tasks and events between PostgreSQL and RabbitMQ, and does the upkeep: it
+//! rescues the tasks of dead workers, re-sends tickets that the broker lost, fires schedules,
+//! carries out replays, and prunes history.
 //!
 //! Run at least one for each database. Any number can run at once, in processes of their own or
 //! inside your services.
@@ -17,22 +17,15 @@
 //! # }
 //! ```
 
-mod backlog;
 mod builder;
+mod dispatch;
 mod error;
 mod events;
-mod gauges;
-mod history;
-mod inbox;
+mod failure;
 mod metrics;
-mod presence;
-mod prune;
-mod publish;
-mod reconcile;
 mod relay;
-mod replay;
-mod rescue;
-mod schedule;
+mod settings;
+mod subscribers;
 mod upkeep;
 mod wake;
 

@@ -4,11 +4,13 @@ use std::{
 };
 
 use postrider_schema::internal::check_name;
-use postrider_telemetry::internal::{Durations, Labels, attempt_counter, register, register_durations};
+use postrider_telemetry::internal::{
+    Durations, Labels, attempt_counter, register, register_durations,
+};
 use prometheus_client::metrics::{counter::Counter, family::Family, histogram::Histogram};
 
 /// Producers can make up any number of queues and kinds. Those past this many share empty labels.
-const MOST_LABEL_PAIRS: usize = 1000;
+const MAX_LABEL_PAIRS: usize = 1000;
 
 pub(crate) struct Metrics {
     pub(crate) tickets_published: Counter,
@@ -22,13 +24,40 @@ pub(crate) struct Metrics {
 }
 
 pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
-    tickets_published: register("tickets_published", "Tickets that the broker confirmed", Counter::default()),
-    tickets_resent: register("tickets_resent", "Tasks sent again because their ticket was gone", Counter::default()),
-    leases_reclaimed: register("leases_reclaimed", "Leases taken from silent workers", Counter::default()),
-    events_published: register("events_published", "Events that the broker confirmed", Counter::default()),
-    events_unrouted: register("events_unrouted", "Published events that no queue took", Counter::default()),
-    events_received: register("events_received", "Messages taken from subscriptions", Family::default()),
-    outbox_wait: register_durations("outbox_wait_seconds", "From a task's due time until a relay took it"),
+    tickets_published: register(
+        "tickets_published",
+        "Tickets that the broker confirmed",
+        Counter::default(),
+    ),
+    tickets_resent: register(
+        "tickets_resent",
+        "Tasks sent again because their ticket was gone",
+        Counter::default(),
+    ),
+    leases_reclaimed: register(
+        "leases_reclaimed",
+        "Leases taken from silent workers",
+        Counter::default(),
+    ),
+    events_published: register(
+        "events_published",
+        "Events that the broker confirmed",
+        Counter::default(),
+    ),
+    events_unrouted: register(
+        "events_unrouted",
+        "Published events that no queue took",
+        Counter::default(),
+    ),
+    events_received: register(
+        "events_received",
+        "Messages taken from subscriptions",
+        Family::default(),
+    ),
+    outbox_wait: register_durations(
+        "outbox_wait_seconds",
+        "From a task's due time until a relay took it",
+    ),
     labelled: Mutex::default(),
 });
 
@@ -41,9 +70,10 @@ pub(crate) fn register_all() {
 pub(crate) fn bounded_labels(queue: &str, kind: &str) -> (String, String) {
     let mut labelled = METRICS.labelled.lock().unwrap_or_else(PoisonError::into_inner);
     let pair = (queue.to_owned(), kind.to_owned());
-    let are_names = || [queue, kind].iter().all(|name| name.is_empty() || check_name("", name).is_ok());
+    let are_names =
+        || [queue, kind].iter().all(|name| name.is_empty() || check_name("", name).is_ok());
     if !labelled.contains(&pair) {
-        if labelled.len() >= MOST_LABEL_PAIRS || !are_names() {
+        if labelled.len() >= MAX_LABEL_PAIRS || !are_names() {
             return Default::default();
         }
         labelled.insert(pair.clone());
@@ -61,7 +91,9 @@ pub(crate) fn count_lost_attempt(queue: &str, kind: &str) {
 }
 
 pub(crate) fn count_received(subscription: &str, messages: [usize; 4]) {
-    for (outcome, count) in ["accepted", "duplicate", "not_deduplicated", "parked"].into_iter().zip(messages) {
+    for (outcome, count) in
+        ["accepted", "duplicate", "not_deduplicated", "parked"].into_iter().zip(messages)
+    {
         let labels = [("subscription", subscription.to_owned()), ("outcome", outcome.to_owned())];
         METRICS.events_received.get_or_create(&labels).inc_by(count as u64);
     }

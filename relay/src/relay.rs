@@ -4,26 +4,27 @@ use futures_util::future::join_all;
 use postrider_broker::{Broker, Endpoints, EventPublisher, Publisher, Topology};
 use postrider_schema::internal::{Session, namespace_of};
 use postrider_telemetry::internal::{Health, Outage, Server};
-use sqlx::PgPool;
 use tokio::{sync::Mutex, time::timeout};
 
 use crate::{
-    Error, RelayBuilder,
-    backlog::Trimmer,
-    builder::Settings,
-    events::EventShipper,
-    gauges::Gauges,
-    history::Historian,
-    inbox::Inbox,
+    Error,
+    dispatch::{Dispatcher, Floods},
+    events::EventSender,
     metrics,
-    presence::Presence,
-    prune::Pruner,
-    publish::{Floods, Shipper},
-    reconcile::Reconciler,
-    replay::Replayer,
-    rescue::Rescuer,
-    schedule::Scheduler,
-    upkeep::{Upkeep, keep_up},
+    settings::Settings,
+    subscribers::Subscribers,
+    upkeep::{
+        backlog::BacklogKeeper,
+        gauges::Gauges,
+        history::HistoryRecorder,
+        job::{Job, keep_up},
+        presence::Presence,
+        prune::Pruner,
+        reconcile::Reconciler,
+        replay::Replayer,
+        rescue::Rescuer,
+        schedule::Scheduler,
+    },
     wake::{self, Wakes},
 };
 
@@ -40,12 +41,6 @@ pub struct Relay {
 }
 
 impl Relay {
-    /// The relay opens up to nine connections with the options of `pool`, and takes none from it.
-    /// `amqp_url` may list the nodes of a cluster, with commas between.
-    pub fn builder(pool: PgPool, amqp_url: impl Into<String>) -> RelayBuilder {
-        RelayBuilder::new(pool, amqp_url.into())
-    }
-
     /// Runs until `shutdown` completes, waiting out any outage of either server.
     ///
     /// Stopping at any moment, also by dropping this future, loses nothing.
@@ -54,8 +49,9 @@ impl Relay {
         let health = Health::default();
         let starting = Outage::starting(&health, "relay");
         let _server = Server::start(self.settings.listen, &health).await.map_err(Error::Invalid)?;
-        let brokers = ["postrider relay", "postrider floods", "postrider reconciler", "postrider events"]
-            .map(|name| Broker::new(&self.endpoints, name));
+        let brokers =
+            ["postrider relay", "postrider floods", "postrider reconciler", "postrider events"]
+                .map(|name| Broker::new(&self.endpoints, name));
         let presence = Presence::new(&health);
 
         tokio::select! {
@@ -63,8 +59,9 @@ impl Relay {
             _ = async { shutdown.await; } => {}
         }
         let mut session = Session::new(&self.settings.pool, GOODBYE_DEADLINE);
-        let goodbyes =
-            async { tokio::join!(join_all(brokers.iter().map(Broker::close)), presence.leave(&mut session)) };
+        let goodbyes = async {
+            tokio::join!(join_all(brokers.iter().map(Broker::close)), presence.leave(&mut session))
+        };
         let _ = timeout(GOODBYE_DEADLINE, goodbyes).await;
         tracing::info!("relay stopped");
         Ok(())
@@ -83,54 +80,67 @@ impl Relay {
             match namespace_of(&mut session).await {
                 Ok(namespace) => break namespace,
                 Err(error) if error.is_misconfiguration() => return Err(error.into()),
-                Err(error) => starting.wait_after(error).await,
+                Err(error) => starting.wait_after(error.unreachable_server(), error).await,
             }
         };
         let topology = Topology::new(&namespace);
         let mut publisher = Publisher::new(tickets.clone(), topology.clone());
         let (woken, floods) = (Wakes::default(), Floods::default());
-        let [for_rescues, for_steps] = [(); 2].map(|()| Mutex::new(Session::new(pool, STATEMENT_DEADLINE)));
-        let [for_ledger, for_scans] = [(); 2].map(|()| Mutex::new(Session::new(pool, SCAN_DEADLINE)));
+        let [for_rescues, for_steps] =
+            [(); 2].map(|()| Mutex::new(Session::new(pool, STATEMENT_DEADLINE)));
+        let [for_ledger, for_scans] =
+            [(); 2].map(|()| Mutex::new(Session::new(pool, SCAN_DEADLINE)));
 
-        let shipping = async {
+        let dispatching = async {
             loop {
                 match publisher.open().await {
                     Ok(()) => break,
                     Err(error) if error.is_misconfiguration() => return Err(error.into()),
-                    Err(error) => starting.wait_after(error).await,
+                    Err(error) => starting.wait_after(error.unreachable_server(), error).await,
                 }
             }
             starting.end();
-            // So that a relay that says it has started is seen. The chore reports any failure.
+            // So that a relay that says it has started is seen. The job reports any failure.
             let _ = presence.clone().round(&mut session).await;
             tracing::info!(namespace, "relay started");
-            Shipper::new(session, publisher, &namespace, &floods)
-                .run(&woken.tasks, Outage::new(health, "publisher"))
-                .await
+            let dispatcher = Dispatcher::new(session, publisher, &namespace, &floods);
+            Err(dispatcher.run(&woken.tasks, Outage::new(health, "dispatcher")).await.into())
         };
         let bulk = Publisher::new(bulk.clone(), topology.clone());
-        let bulk = Shipper::new(Session::new(pool, STATEMENT_DEADLINE), bulk, &namespace, &floods);
+        let bulk =
+            Dispatcher::new(Session::new(pool, STATEMENT_DEADLINE), bulk, &namespace, &floods);
         let events = EventPublisher::new(events.clone(), topology.clone());
-        let events = EventShipper::new(Session::new(pool, STATEMENT_DEADLINE), events, &namespace, &self.settings);
-        let inbox =
-            Inbox::new(self.endpoints.clone(), topology.clone(), Session::new(pool, STATEMENT_DEADLINE), *sweep);
+        let events = EventSender::new(
+            Session::new(pool, STATEMENT_DEADLINE),
+            events,
+            &namespace,
+            &self.settings,
+        );
+        let subscribers = Subscribers::new(
+            self.endpoints.clone(),
+            topology.clone(),
+            Session::new(pool, STATEMENT_DEADLINE),
+            *sweep,
+            health,
+        );
         let reconciler = Reconciler::new(markers.clone(), topology, *sweep);
-        let pruner = Pruner { retention: *retention, event_retention: *event_retention, interval: *sweep };
+        let pruner =
+            Pruner { retention: *retention, event_retention: *event_retention, interval: *sweep };
         let outage = |part: &str| Outage::new(health, part);
         tokio::select! {
-            error = shipping => error,
-            // A relay is ready without it, since the other shipper then carries the floods.
-            never = bulk.drain_floods(&woken.tasks, Outage::new(&Health::default(), "floods")) => match never {},
-            never = wake::listen(&self.settings, &woken) => match never {},
+            error = dispatching => error,
+            // A relay is ready without it, since the other dispatcher then carries the floods.
+            never = bulk.drain_floods(&woken.tasks, Outage::new(&health.optional(), "floods")) => match never {},
+            never = wake::listen(&self.settings, &woken, health) => match never {},
             never = events.run(&for_steps, &woken.events, outage("events")) => match never {},
-            never = keep_up(inbox, &for_steps, outage("inbox")) => match never {},
+            never = keep_up(subscribers, &for_steps, outage("subscribers")) => match never {},
             never = keep_up(reconciler, &for_ledger, outage("reconciler")) => match never {},
             never = keep_up(Rescuer::new(*sweep), &for_rescues, outage("rescuer")) => match never {},
             never = keep_up(Replayer, &for_steps, outage("replayer")) => match never {},
             never = keep_up(Scheduler, &for_steps, outage("scheduler")) => match never {},
             never = keep_up(presence.clone(), &for_steps, outage("presence")) => match never {},
-            never = keep_up(Trimmer, &for_scans, outage("backlog")) => match never {},
-            never = keep_up(Historian, &for_scans, outage("history")) => match never {},
+            never = keep_up(BacklogKeeper, &for_scans, outage("backlog")) => match never {},
+            never = keep_up(HistoryRecorder, &for_scans, outage("history")) => match never {},
             never = keep_up(pruner, &for_scans, outage("pruner")) => match never {},
             never = keep_up(Gauges::new(&namespace, *sweep), &for_scans, outage("gauges")) => match never {},
         }

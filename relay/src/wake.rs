@@ -6,7 +6,7 @@ use postrider_telemetry::internal::{Health, Outage};
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use tokio::{sync::Notify, time::timeout};
 
-use crate::builder::Settings;
+use crate::settings::Settings;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 /// After this much silence the connection is tested.
@@ -18,19 +18,31 @@ pub(crate) struct Wakes {
     pub(crate) events: Notify,
 }
 
-pub(crate) async fn listen(settings: &Settings, woken: &Wakes) -> Infallible {
-    // A relay is ready without wake-ups, so this outage has a health of its own.
-    let mut outage = Outage::new(&Health::default(), "wake-ups");
+pub(crate) async fn listen(settings: &Settings, woken: &Wakes, health: &Health) -> Infallible {
+    // A relay is ready without wake-ups.
+    let mut outage = Outage::new(&health.optional(), "wake-ups");
     loop {
-        let options =
-            settings.direct.clone().unwrap_or_else(|| PgConnectOptions::clone(&settings.pool.connect_options()));
+        let options = settings
+            .direct
+            .clone()
+            .unwrap_or_else(|| PgConnectOptions::clone(&settings.pool.connect_options()));
         let Err(error) = listen_once(options, woken, &mut outage).await;
-        outage.wait_after(format!("polling only, since LISTEN failed ({error})")).await;
+        let error = postrider_schema::Error::from(error);
+        let problem = format!("cannot LISTEN, so new tasks are found by polling ({error})");
+        outage.wait_after(error.unreachable_server(), problem).await;
     }
 }
 
-async fn listen_once(options: PgConnectOptions, woken: &Wakes, outage: &mut Outage) -> Result<Infallible, sqlx::Error> {
-    let pool = PgPoolOptions::new().max_connections(1).acquire_timeout(DEADLINE).max_lifetime(None).idle_timeout(None);
+async fn listen_once(
+    options: PgConnectOptions,
+    woken: &Wakes,
+    outage: &mut Outage,
+) -> Result<Infallible, sqlx::Error> {
+    let pool = PgPoolOptions::new()
+        .max_connections(1)
+        .acquire_timeout(DEADLINE)
+        .max_lifetime(None)
+        .idle_timeout(None);
     let mut listener = PgListener::connect_with(&pool.connect_lazy_with(options)).await?;
     listener.eager_reconnect(false);
     in_time(listener.listen("postrider")).await?;
@@ -38,8 +50,12 @@ async fn listen_once(options: PgConnectOptions, woken: &Wakes, outage: &mut Outa
     loop {
         match timeout(SILENCE, listener.try_recv()).await {
             Ok(heard) => {
-                let heard = heard?.ok_or_else(|| std::io::Error::from(std::io::ErrorKind::ConnectionReset))?;
-                if heard.payload() == "events" { &woken.events } else { &woken.tasks }.notify_one();
+                let heard = heard?
+                    .ok_or_else(|| std::io::Error::from(std::io::ErrorKind::ConnectionReset))?;
+                match heard.payload() {
+                    "events" => woken.events.notify_one(),
+                    _ => woken.tasks.notify_one(),
+                }
             }
             Err(_) => {
                 in_time(sqlx::raw_sql("select").execute(&mut listener)).await?;

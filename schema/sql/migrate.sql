@@ -7,7 +7,8 @@ begin
     if current_setting('server_version_num')::integer < 150000 then
         raise 'Postrider needs PostgreSQL 15 or later, not %', current_setting('server_version');
     elsif current_setting('server_encoding') <> 'UTF8' then
-        raise 'Postrider needs a database encoded in UTF8, not %', current_setting('server_encoding');
+        raise 'Postrider needs a database encoded in UTF8, not %',
+        current_setting('server_encoding');
     end if;
 
     -- Wait long for another migration, but briefly for tables: enqueues would queue up behind.
@@ -19,7 +20,8 @@ begin
         create schema postrider;
     end if;
     perform set_config('search_path', 'postrider, pg_temp', true);
-    if not exists (select from pg_tables where schemaname = 'postrider' and tablename = '_migration') then
+    if not exists (
+        select from pg_tables where schemaname = 'postrider' and tablename = '_migration') then
         create table _migration (version integer primary key, applied_at timestamptz not null);
     end if;
     select coalesce(max(version), 0) into installed from _migration;

@@ -8,7 +8,9 @@ pub enum Error {
     #[error("this database has no Postrider schema; run `postrider migrate`")]
     Missing,
     /// The database was last migrated by an earlier release.
-    #[error("the Postrider schema is at version {found}, and this program needs {needed}; run `postrider migrate`")]
+    #[error(
+        "the Postrider schema is at version {found}, and this program needs {needed}; run `postrider migrate`"
+    )]
     #[non_exhaustive]
     TooOld {
         /// The database's version.
@@ -38,6 +40,7 @@ pub enum Error {
 
 const UNDEFINED_SCHEMA: &str = "3F000";
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
+const SERVER_STOPPED: [&str; 4] = ["57P01", "57P02", "57P03", "08P01"];
 const NAMESPACE_CHANGED: &str = "PR001";
 
 impl From<sqlx::Error> for Error {
@@ -57,10 +60,25 @@ impl Error {
                 sqlx::Error::Configuration(_) | sqlx::Error::Tls(_) => true,
                 // rustls reports a refused certificate as invalid data.
                 sqlx::Error::Io(error) => error.kind() == io::ErrorKind::InvalidData,
-                // A wrong password, a refused login or an unknown database; a declaration past a limit.
-                _ => has_code(source, &["28P01", "28000", "3D000", INSUFFICIENT_PRIVILEGE, "22023"]),
+                // A wrong password, a refused login or an unknown database; a declaration past a
+                // limit.
+                _ => {
+                    has_code(source, &["28P01", "28000", "3D000", INSUFFICIENT_PRIVILEGE, "22023"])
+                }
             },
         }
+    }
+
+    /// Names PostgreSQL if the server is out of reach, rather than one statement at fault.
+    #[doc(hidden)]
+    pub fn unreachable_server(&self) -> Option<&'static str> {
+        let is_unreachable = match self {
+            Self::Connect { .. } | Self::Timeout(_) => true,
+            Self::Database(sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut) => true,
+            Self::Database(error) => has_code(error, &SERVER_STOPPED),
+            Self::Missing | Self::TooOld { .. } | Self::InvalidNamespace(_) => false,
+        };
+        is_unreachable.then_some("PostgreSQL")
     }
 
     /// Whether a running process must stop, because its broker names are no longer the database's.
@@ -71,7 +89,10 @@ impl Error {
 }
 
 fn has_code(error: &sqlx::Error, codes: &[&str]) -> bool {
-    error.as_database_error().and_then(|error| error.code()).is_some_and(|code| codes.contains(&&*code))
+    error
+        .as_database_error()
+        .and_then(|error| error.code())
+        .is_some_and(|code| codes.contains(&&*code))
 }
 
 fn describe(error: &sqlx::Error) -> String {

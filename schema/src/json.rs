@@ -18,13 +18,14 @@ pub fn to_checked_json(what: &str, value: &(impl Serialize + ?Sized)) -> Result<
         return Err(format!("the {what} {problem}"));
     }
     written.map_err(|error| format!("the {what} cannot be written as JSON: {error}"))?;
-    String::from_utf8(checker.json).map_err(|error| format!("the {what} cannot be written as JSON: {error}"))
+    String::from_utf8(checker.json)
+        .map_err(|error| format!("the {what} cannot be written as JSON: {error}"))
 }
 
 type Problem = &'static str;
 
 #[derive(Clone, Copy, Default)]
-enum Place {
+enum Token {
     #[default]
     Structure,
     Number {
@@ -42,7 +43,7 @@ enum Place {
 #[derive(Default)]
 struct Checker {
     json: Vec<u8>,
-    place: Place,
+    token: Token,
     depth: usize,
     exponent_digits: usize,
     awaits_low_surrogate: bool,
@@ -51,16 +52,17 @@ struct Checker {
 
 impl Checker {
     fn push(&mut self, byte: u8) -> Result<(), Problem> {
-        match self.place {
-            Place::Number { .. } if matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-') => {}
-            Place::Structure | Place::Number { .. } => {
+        match self.token {
+            Token::Number { .. }
+                if matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-') => {}
+            Token::Structure | Token::Number { .. } => {
                 self.end_number()?;
                 if byte.is_ascii_whitespace() {
                     return Ok(());
                 }
                 self.follow_structure(byte)?;
             }
-            Place::Text | Place::Escape | Place::CodeUnit { .. } => self.follow_text(byte)?,
+            Token::Text | Token::Escape | Token::CodeUnit { .. } => self.follow_text(byte)?,
         }
         self.json.push(byte);
         self.check_size()
@@ -75,9 +77,11 @@ impl Checker {
 
     fn follow_structure(&mut self, byte: u8) -> Result<(), Problem> {
         match byte {
-            b'"' => self.place = Place::Text,
-            b'-' | b'0'..=b'9' => self.place = Place::Number { start: self.json.len() },
-            b'[' | b'{' if self.depth == MAX_DEPTH => return Err("is nested deeper than the limit of 100"),
+            b'"' => self.token = Token::Text,
+            b'-' | b'0'..=b'9' => self.token = Token::Number { start: self.json.len() },
+            b'[' | b'{' if self.depth == MAX_DEPTH => {
+                return Err("is nested deeper than the limit of 100");
+            }
             b'[' | b'{' => self.depth += 1,
             b']' | b'}' => self.depth = self.depth.saturating_sub(1),
             _ => {}
@@ -87,38 +91,40 @@ impl Checker {
 
     fn follow_text(&mut self, byte: u8) -> Result<(), Problem> {
         const LONE_SURROGATE: Problem = "contains half of a UTF-16 surrogate pair";
-        self.place = match (self.place, byte) {
-            (Place::Text, b'\\') => Place::Escape,
-            (Place::Escape, b'u') => Place::CodeUnit { value: 0, digits: 0 },
-            (Place::CodeUnit { value, digits }, _) => {
+        self.token = match (self.token, byte) {
+            (Token::Text, b'\\') => Token::Escape,
+            (Token::Escape, b'u') => Token::CodeUnit { value: 0, digits: 0 },
+            (Token::CodeUnit { value, digits }, _) => {
                 let value = value * 16 + char::from(byte).to_digit(16).unwrap_or(0);
                 if digits < 3 {
-                    Place::CodeUnit { value, digits: digits + 1 }
+                    Token::CodeUnit { value, digits: digits + 1 }
                 } else if value == 0 {
                     return Err("contains NUL (\\u0000), which PostgreSQL cannot store");
                 } else if (0xDC00..0xE000).contains(&value) != self.awaits_low_surrogate {
                     return Err(LONE_SURROGATE);
                 } else {
                     self.awaits_low_surrogate = (0xD800..0xDC00).contains(&value);
-                    Place::Text
+                    Token::Text
                 }
             }
             _ if self.awaits_low_surrogate => return Err(LONE_SURROGATE),
-            (Place::Text, b'"') => Place::Structure,
-            _ => Place::Text,
+            (Token::Text, b'"') => Token::Structure,
+            _ => Token::Text,
         };
         Ok(())
     }
 
     fn end_number(&mut self) -> Result<(), Problem> {
-        let Place::Number { start } = self.place else { return Ok(()) };
-        self.place = Place::Structure;
+        let Token::Number { start } = self.token else { return Ok(()) };
+        self.token = Token::Structure;
         let number = &self.json[start..];
         let exponent = number
             .iter()
             .skip_while(|byte| !byte.eq_ignore_ascii_case(&b'e'))
             .filter(|byte| byte.is_ascii_digit())
-            .fold(0_usize, |sum, digit| sum.saturating_mul(10).saturating_add(usize::from(digit - b'0')));
+            .fold(0_usize, |sum, digit| {
+                sum.saturating_mul(10).saturating_add(usize::from(digit - b'0'))
+            });
         if number.len() > MAX_DIGITS || exponent > MAX_DIGITS {
             return Err("contains a number longer than the limit of 1,000 digits");
         }
@@ -152,7 +158,11 @@ mod tests {
     #[test]
     fn limits_hold_to_the_byte_and_the_level() {
         assert!(to_checked_json("payload", &"x".repeat(MAX_JSON_BYTES - 2)).is_ok());
-        assert!(to_checked_json("payload", &"x".repeat(MAX_JSON_BYTES - 1)).unwrap_err().contains("1 MiB"));
+        assert!(
+            to_checked_json("payload", &"x".repeat(MAX_JSON_BYTES - 1))
+                .unwrap_err()
+                .contains("1 MiB")
+        );
         assert!(check(&("[".repeat(100) + &"]".repeat(100))).is_ok());
         assert!(check(&("[".repeat(101) + &"]".repeat(101))).unwrap_err().contains("deeper"));
     }
@@ -174,7 +184,10 @@ mod tests {
     #[test]
     fn digits_and_text_are_kept_and_layout_is_dropped() {
         let json = "{ \"a b\": [12345678901234567890.10 , true],\r\n \"c\": \"\\\\u0000 \\ud83d\\ude00\" }";
-        assert_eq!(check(json).unwrap(), r#"{"a b":[12345678901234567890.10,true],"c":"\\u0000 \ud83d\ude00"}"#);
+        assert_eq!(
+            check(json).unwrap(),
+            r#"{"a b":[12345678901234567890.10,true],"c":"\\u0000 \ud83d\ude00"}"#
+        );
     }
 
     proptest! {

@@ -29,9 +29,11 @@ pub use uuid::Uuid;
 /// Shared by Postrider's own crates, and free to change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::json::to_checked_json;
-    pub use crate::limits::*;
-    pub use crate::session::{Session, namespace_of};
-    pub use crate::settings::{Millis, SubscriptionSettings, TaskSettings, defaults};
-    pub use crate::sources::VERSION;
+    pub use crate::{
+        json::to_checked_json,
+        limits::*,
+        session::{Session, namespace_of},
+        settings::{Micros, Millis, SubscriptionSettings, TaskSettings, defaults},
+        sources::VERSION,
+    };
 }

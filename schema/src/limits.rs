@@ -1,6 +1,9 @@
 //! The limits that `checks.sql` enforces, checked early so that the caller's transaction survives.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use chrono::{DateTime, Utc};
 use sqlx::postgres::types::PgInterval;
@@ -14,6 +17,7 @@ pub const MAX_ERROR_BYTES: usize = 8 << 10;
 /// The longest delay, timeout or backoff: 100 years.
 pub const MAX_DURATION: Duration = Duration::from_secs(36_525 * 86_400);
 
+const MAX_METADATA_BYTES: usize = 8 << 10;
 const MAX_SHORT_BYTES: usize = 255;
 const MAX_NAME_LENGTH: usize = 100;
 const YEAR_9999: Duration = Duration::from_secs(253_370_764_800);
@@ -39,6 +43,18 @@ pub fn check_key(what: &str, key: &str) -> Result<(), String> {
     }
 }
 
+/// Checks a task's metadata.
+pub fn check_metadata(metadata: &BTreeMap<String, String>) -> Result<(), String> {
+    let texts = || metadata.keys().chain(metadata.values());
+    if texts().map(String::len).sum::<usize>() > MAX_METADATA_BYTES {
+        Err("metadata is larger than the limit of 8 KiB".to_owned())
+    } else if texts().any(|text| text.contains('\0')) {
+        Err("metadata contains NUL, which PostgreSQL cannot store".to_owned())
+    } else {
+        Ok(())
+    }
+}
+
 /// Checks text that AMQP carries as a short string, such as a topic or an exchange.
 pub fn check_short(what: &str, text: &str) -> Result<(), String> {
     if text.len() > MAX_SHORT_BYTES {
@@ -52,7 +68,11 @@ pub fn check_short(what: &str, text: &str) -> Result<(), String> {
 
 /// Checks a duration and converts it.
 pub fn checked_interval(what: &str, duration: Duration) -> Result<PgInterval, String> {
-    if duration > MAX_DURATION { Err(format!("{what} must be at most 100 years")) } else { Ok(interval(duration)) }
+    if duration > MAX_DURATION {
+        Err(format!("{what} must be at most 100 years"))
+    } else {
+        Ok(interval(duration))
+    }
 }
 
 /// Converts a duration, capped at [`MAX_DURATION`] and rounded up, so that nothing is early.
@@ -66,7 +86,9 @@ pub fn checked_time(what: &str, time: SystemTime) -> Result<DateTime<Utc>, Strin
     time.duration_since(SystemTime::UNIX_EPOCH)
         .ok()
         .filter(|since_epoch| *since_epoch <= YEAR_9999)
-        .and_then(|since_epoch| DateTime::from_timestamp_micros(since_epoch.as_nanos().div_ceil(1000) as i64))
+        .and_then(|since_epoch| {
+            DateTime::from_timestamp_micros(since_epoch.as_nanos().div_ceil(1000) as i64)
+        })
         .ok_or_else(|| format!("{what} must lie between the years 1970 and 9999"))
 }
 

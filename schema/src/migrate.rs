@@ -2,7 +2,7 @@ use sqlx::{AssertSqlSafe, PgPool, Row};
 
 use crate::{
     Error,
-    sources::{FUNCTIONS, MIGRATIONS, VERSION},
+    sources::{FUNCTIONS, MIGRATIONS, UPGRADE, VERSION},
 };
 
 /// Creates or upgrades the schema `postrider`.
@@ -55,16 +55,26 @@ impl Migrator {
             version, namespace from postrider._identity()";
         let row = sqlx::raw_sql(summary).fetch_one(&mut *transaction).await?;
         transaction.commit().await?;
-        Ok(Migrated { previous_version: row.try_get(0)?, version: row.try_get(1)?, namespace: row.try_get(2)? })
+        Ok(Migrated {
+            previous_version: row.try_get(0)?,
+            version: row.try_get(1)?,
+            namespace: row.try_get(2)?,
+        })
     }
 
-    /// The one SQL statement that [`run`](Self::run) sends, for review or for another migration tool.
+    /// The one SQL statement that [`run`](Self::run) sends, for review or for another migration
+    /// tool.
     pub fn sql(&self) -> Result<String, Error> {
-        let mut steps = String::new();
+        let mut steps = step(&format!("between 1 and {}", VERSION - 1), UPGRADE);
         for (version, migration) in (1..).zip(MIGRATIONS) {
-            steps += &step(version, &format!("{migration}\ninsert into _migration values ({version}, now());"));
+            steps += &step(
+                &format!("< {version}"),
+                &format!(
+                    "{migration}\ninsert into _migration (version, applied_at) values ({version}, now());"
+                ),
+            );
         }
-        steps += &step(VERSION, &FUNCTIONS.join("\n"));
+        steps += &step(&format!("< {VERSION}"), &FUNCTIONS.join("\n"));
         if let Some(namespace) = &self.namespace {
             let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"_-".contains(&byte);
             if !(1..=63).contains(&namespace.len()) || !namespace.bytes().all(allowed) {
@@ -76,6 +86,7 @@ impl Migrator {
     }
 }
 
-fn step(version: i32, statements: &str) -> String {
-    format!("    if installed < {version} then execute $step$\n{statements}\n$step$; end if;\n")
+/// Runs `statements` if the installed version meets `condition`.
+fn step(condition: &str, statements: &str) -> String {
+    format!("    if installed {condition} then execute $step$\n{statements}\n$step$; end if;\n")
 }

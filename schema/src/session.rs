@@ -12,10 +12,14 @@ use crate::{Error, sources::VERSION};
 
 /// Returns the database's namespace, once it is known to have a schema that this release can use.
 pub async fn namespace_of(session: &mut Session) -> Result<String, Error> {
-    let row = session.fetch_one(sqlx::query("select version, namespace from postrider._identity()")).await;
+    let row = session
+        .fetch_one(sqlx::query("select version, namespace from postrider._identity()"))
+        .await;
     let row = row.map_err(|error| match &error {
         // Someone has made the schema, but nothing in it.
-        Error::Database(sqlx::Error::Database(refusal)) if refusal.code().is_some_and(|code| code == "42883") => {
+        Error::Database(sqlx::Error::Database(refusal))
+            if refusal.code().is_some_and(|code| code == "42883") =>
+        {
             Error::Missing
         }
         _ => error,
@@ -45,7 +49,8 @@ struct Open {
     wraps_statements: bool,
 }
 
-const BEGIN: &str = "begin isolation level read committed; set local idle_in_transaction_session_timeout = '30s'";
+const BEGIN: &str =
+    "begin isolation level read committed; set local idle_in_transaction_session_timeout = '30s'";
 const CANCEL_GRACE: Duration = Duration::from_secs(2);
 
 impl Session {
@@ -60,27 +65,44 @@ impl Session {
     }
 
     /// Runs a statement. The deadline applies to each row, so a large answer may take longer.
-    pub async fn fetch_all(&mut self, query: Query<'_, Postgres, PgArguments>) -> Result<Vec<PgRow>, Error> {
+    pub async fn fetch_all(
+        &mut self,
+        query: Query<'_, Postgres, PgArguments>,
+    ) -> Result<Vec<PgRow>, Error> {
+        self.fetch_with(query, Ok).await
+    }
+
+    /// Like [`fetch_all`](Self::fetch_all), but holds only one raw row at a time.
+    pub async fn fetch_with<T>(
+        &mut self,
+        query: Query<'_, Postgres, PgArguments>,
+        mut read: impl FnMut(PgRow) -> Result<T, sqlx::Error>,
+    ) -> Result<Vec<T>, Error> {
         let mut open = self.take().await?;
-        let wrapped = (open.wraps_statements || self.statement_timeout.is_some()) && !open.in_transaction;
+        let wrapped =
+            (open.wraps_statements || self.statement_timeout.is_some()) && !open.in_transaction;
         if wrapped {
-            within(self.deadline, sqlx::raw_sql(self.beginning()).execute(&mut open.connection)).await?;
+            within(self.deadline, sqlx::raw_sql(self.beginning()).execute(&mut open.connection))
+                .await?;
         }
-        let mut rows = Vec::new();
+        let mut items = Vec::new();
         let mut stream = query.fetch(&mut open.connection);
         while let Some(row) = within(self.deadline, stream.try_next()).await? {
-            rows.push(row);
+            items.push(read(row)?);
         }
         drop(stream);
         if wrapped {
             within(self.deadline, sqlx::raw_sql("commit").execute(&mut open.connection)).await?;
         }
         self.open = Some(open);
-        Ok(rows)
+        Ok(items)
     }
 
     /// Runs a statement that gives one row.
-    pub async fn fetch_one(&mut self, query: Query<'_, Postgres, PgArguments>) -> Result<PgRow, Error> {
+    pub async fn fetch_one(
+        &mut self,
+        query: Query<'_, Postgres, PgArguments>,
+    ) -> Result<PgRow, Error> {
         self.fetch_all(query).await?.pop().ok_or(Error::Database(sqlx::Error::RowNotFound))
     }
 
@@ -101,7 +123,8 @@ impl Session {
 
     fn beginning(&self) -> SqlStr {
         self.statement_timeout.map_or(BEGIN.into_sql_str(), |limit| {
-            AssertSqlSafe(format!("{BEGIN}; set local statement_timeout = {}", limit.as_millis())).into_sql_str()
+            AssertSqlSafe(format!("{BEGIN}; set local statement_timeout = {}", limit.as_millis()))
+                .into_sql_str()
         })
     }
 
@@ -118,17 +141,21 @@ impl Session {
         }
         let options = self.pool.connect_options();
         let opened = timeout(self.deadline, Open::connect(&options)).await;
-        opened.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into()))).map_err(|source| Error::Connect {
-            address: format!("{}:{}", options.get_host(), options.get_port()),
-            source,
+        opened.unwrap_or_else(|elapsed| Err(sqlx::Error::Io(elapsed.into()))).map_err(|source| {
+            Error::Connect {
+                address: format!("{}:{}", options.get_host(), options.get_port()),
+                source,
+            }
         })
     }
 }
 
 impl Open {
     async fn connect(options: &Arc<PgConnectOptions>) -> Result<Self, sqlx::Error> {
-        let mut connection = PgConnectOptions::clone(options).disable_statement_logging().connect().await?;
-        let isolation = sqlx::raw_sql("show default_transaction_isolation").fetch_one(&mut connection).await?;
+        let mut connection =
+            PgConnectOptions::clone(options).disable_statement_logging().connect().await?;
+        let isolation =
+            sqlx::raw_sql("show default_transaction_isolation").fetch_one(&mut connection).await?;
         let unprepared = options
             .to_url_lossy()
             .query_pairs()
@@ -138,12 +165,18 @@ impl Open {
     }
 }
 
-async fn within<T>(deadline: Duration, call: impl Future<Output = Result<T, sqlx::Error>>) -> Result<T, Error> {
+async fn within<T>(
+    deadline: Duration,
+    call: impl Future<Output = Result<T, sqlx::Error>>,
+) -> Result<T, Error> {
     Ok(timeout(deadline, call).await.map_err(|_| Error::Timeout(deadline))??)
 }
 
 impl fmt::Debug for Session {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Session").field("connected", &self.open.is_some()).finish_non_exhaustive()
+        formatter
+            .debug_struct("Session")
+            .field("connected", &self.open.is_some())
+            .finish_non_exhaustive()
     }
 }

@@ -1,8 +1,9 @@
-//! Settings in the form in which they are stored. Later releases read them, so a new field needs a default.
+//! Settings in the form in which they are stored. Later releases read them, so a new field needs a
+//! default.
 
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::limits::{check_name, check_short, checked_interval, interval};
 
@@ -22,7 +23,7 @@ pub mod defaults {
     pub const EVENT_RETENTION: Duration = Duration::from_secs(86_400);
 }
 
-const MOST_TOPICS: usize = 100;
+const MAX_TOPICS: usize = 100;
 
 /// A duration that is stored as text, which PostgreSQL reads as an interval.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]
@@ -40,6 +41,23 @@ impl TryFrom<String> for Millis {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.trim_end_matches(" ms").parse().map(Duration::from_millis).map(Self)
+    }
+}
+
+/// A duration on its way to PostgreSQL in JSON, as exact as an interval can be.
+#[derive(Clone, Copy, Debug)]
+pub struct Micros(pub Duration);
+
+impl Micros {
+    /// Refuses a duration past the limit.
+    pub fn check(self, what: &str) -> Result<Self, String> {
+        checked_interval(what, self.0).map(|_| self)
+    }
+}
+
+impl Serialize for Micros {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_str(&format_args!("{} us", interval(self.0).microseconds))
     }
 }
 
@@ -87,15 +105,6 @@ impl TaskSettings {
             Ok(())
         }
     }
-
-    /// Checks them, and writes them as a literal. Checked names need no quoting.
-    pub fn to_literal(&self) -> Result<String, String> {
-        self.check()?;
-        let Self { kind, queue, max_attempts, jitter, .. } = self;
-        let [base, cap, timeout] =
-            [self.backoff_base, self.backoff_cap, self.timeout].map(|length| interval(length.0).microseconds);
-        Ok(format!("({kind},{queue},{max_attempts},{base} us,{cap} us,{jitter},{timeout} us)"))
-    }
 }
 
 /// All of a subscription but its name.
@@ -132,8 +141,8 @@ impl SubscriptionSettings {
             Err(format!(
                 "in a topic, * stands for one whole word and # for any number, so {word:?} would match only itself"
             ))
-        } else if self.exchange.is_empty() || !(1..=MOST_TOPICS).contains(&self.topics.len()) {
-            Err(format!("a subscription needs an exchange, and 1 to {MOST_TOPICS} topics"))
+        } else if self.exchange.is_empty() || !(1..=MAX_TOPICS).contains(&self.topics.len()) {
+            Err(format!("a subscription needs an exchange, and 1 to {MAX_TOPICS} topics"))
         } else {
             Ok(())
         }

@@ -19,7 +19,8 @@ pub enum TaskState {
 }
 
 impl TaskState {
-    const ALL: [Self; 6] = [Self::Pending, Self::Running, Self::Succeeded, Self::Skipped, Self::Cancelled, Self::Dead];
+    const ALL: [Self; 6] =
+        [Self::Pending, Self::Running, Self::Succeeded, Self::Skipped, Self::Cancelled, Self::Dead];
 
     /// The state's name, in lower case.
     pub fn as_str(self) -> &'static str {

@@ -10,7 +10,8 @@ pub fn cpu_times() -> [Duration; 2] {
         time::TimeValLike,
     };
     [UsageWho::RUSAGE_SELF, UsageWho::RUSAGE_CHILDREN].map(|who| {
-        let micros = getrusage(who).map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
+        let micros = getrusage(who)
+            .map_or(0, |usage| (usage.user_time() + usage.system_time()).num_microseconds());
         Duration::from_micros(micros.unsigned_abs())
     })
 }

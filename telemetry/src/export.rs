@@ -40,13 +40,18 @@ impl Export {
             "otlp" => provider.with_batch_exporter(Reporting::new(otlp(settings)?)),
             #[cfg(feature = "zipkin")]
             "zipkin" => provider.with_batch_exporter(Reporting::new(zipkin::Exporter::from_env()?)),
-            other => return Err(Error(format!("this program has no {other:?} exporter; check OTEL_TRACES_EXPORTER"))),
+            other => {
+                return Err(Error(format!(
+                    "this program has no {other:?} exporter; check OTEL_TRACES_EXPORTER"
+                )));
+            }
         };
         Ok(Some(Self(provider.build())))
     }
 
     pub(crate) fn layer(&self) -> BoxedLayer {
-        let wanted = Targets::new().with_default(LevelFilter::INFO).with_target("lapin", LevelFilter::OFF);
+        let wanted =
+            Targets::new().with_default(LevelFilter::INFO).with_target("lapin", LevelFilter::OFF);
         tracing_opentelemetry::layer()
             .with_tracer(self.0.tracer("postrider"))
             .with_location(false)
@@ -66,14 +71,16 @@ impl Drop for Export {
 }
 
 fn chosen_exporter(settings: &TelemetryBuilder) -> String {
-    let has_endpoint = variable("OTEL_EXPORTER_OTLP_ENDPOINT").or(variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
+    let has_endpoint =
+        variable("OTEL_EXPORTER_OTLP_ENDPOINT").or(variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"));
     if variable("OTEL_SDK_DISABLED").is_some_and(|value| value.eq_ignore_ascii_case("true")) {
         "none".to_owned()
     } else if settings.otlp_endpoint.is_some() {
         "otlp".to_owned()
     } else {
         let implied = if has_endpoint.is_some() { "otlp" } else { "none" };
-        variable("OTEL_TRACES_EXPORTER").map_or(implied.to_owned(), |name| name.to_ascii_lowercase())
+        variable("OTEL_TRACES_EXPORTER")
+            .map_or(implied.to_owned(), |name| name.to_ascii_lowercase())
     }
 }
 
@@ -89,15 +96,23 @@ fn resource(service: &str) -> Resource {
 fn otlp(settings: &TelemetryBuilder) -> Result<opentelemetry_otlp::SpanExporter, Error> {
     use opentelemetry_otlp::WithExportConfig;
 
-    let protocol = variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
-    if let Some(protocol) = protocol.filter(|protocol| !protocol.eq_ignore_ascii_case("http/protobuf")) {
-        return Err(Error(format!("the OTLP protocol must be http/protobuf (port 4318), not {protocol:?}")));
+    let protocol =
+        variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    if let Some(protocol) =
+        protocol.filter(|protocol| !protocol.eq_ignore_ascii_case("http/protobuf"))
+    {
+        return Err(Error(format!(
+            "the OTLP protocol must be http/protobuf (port 4318), not {protocol:?}"
+        )));
     }
     let mut exporter = opentelemetry_otlp::SpanExporter::builder().with_http();
     if let Some(endpoint) = &settings.otlp_endpoint {
-        exporter = exporter.with_endpoint(format!("{}/v1/traces", endpoint.trim().trim_end_matches('/')));
+        exporter =
+            exporter.with_endpoint(format!("{}/v1/traces", endpoint.trim().trim_end_matches('/')));
     }
-    exporter.build().map_err(|error| Error(format!("cannot export traces ({error}); check the OTEL_* variables")))
+    exporter.build().map_err(|error| {
+        Error(format!("cannot export traces ({error}); check the OTEL_* variables"))
+    })
 }
 
 /// Warns of lost spans, at a bounded rate.

@@ -1,7 +1,8 @@
 //! Logs, traces, metrics and health checks for Postrider processes.
 //!
 //! One call sends logs to standard error, and traces to wherever the standard `OTEL_*` variables
-//! point. An application that sets up `tracing` and `tracing-opentelemetry` itself does not need it.
+//! point. An application that sets up `tracing` and `tracing-opentelemetry` itself does not need
+//! it.
 //!
 //! ```
 //! # fn main() -> Result<(), postrider_telemetry::Error> {
@@ -17,6 +18,7 @@ mod health;
 mod metrics;
 mod name;
 mod outage;
+mod outage_log;
 mod server;
 mod setup;
 mod signal;
@@ -29,11 +31,15 @@ pub use signal::shutdown_signal;
 /// Shared by Postrider's own crates, and free to change in any release.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::cpu::cpu_times;
-    pub use crate::health::Health;
-    pub use crate::metrics::{Durations, Labels, attempt_counter, register, register_collector, register_durations};
-    pub use crate::name::{host_name, process_name};
-    pub use crate::outage::Outage;
-    pub use crate::server::Server;
-    pub use crate::trace_context::{continue_trace, link_trace, mark_failed, set_attribute, traceparent_of};
+    pub use crate::{
+        cpu::cpu_times,
+        health::Health,
+        metrics::{
+            Durations, Labels, attempt_counter, register, register_collector, register_durations,
+        },
+        name::{host_name, process_name},
+        outage::Outage,
+        server::Server,
+        trace_context::{continue_trace, link_trace, mark_failed, set_attribute, traceparent_of},
+    };
 }

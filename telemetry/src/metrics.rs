@@ -12,8 +12,8 @@ use prometheus_client::{
 
 /// From a millisecond to a day.
 const BUCKETS: [f64; 20] = [
-    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0,
-    14_400.0, 86_400.0,
+    0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0,
+    300.0, 900.0, 3600.0, 14_400.0, 86_400.0,
 ];
 
 /// Names and values of labels. Values are not escaped, so they must be checked names.
@@ -64,6 +64,7 @@ pub fn register_collector(collector: impl Collector) {
 
 /// One series of `postrider_attempts_total`.
 pub fn attempt_counter(queue: &str, kind: &str, outcome: &str, error_class: &str) -> Counter {
-    let labels = [("queue", queue), ("kind", kind), ("outcome", outcome), ("error_class", error_class)];
+    let labels =
+        [("queue", queue), ("kind", kind), ("outcome", outcome), ("error_class", error_class)];
     ATTEMPTS.get_or_create_owned(&labels.map(|(name, value)| (name, value.to_owned())))
 }

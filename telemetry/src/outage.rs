@@ -9,18 +9,16 @@ use crate::health::{Health, STARTING};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
-const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
-/// Paces one part's retries while a server fails, bounds its logs, and keeps its health current.
+/// Paces one part's retries while it fails, and keeps the process's health and log current.
 #[derive(Debug)]
 pub struct Outage {
     health: Health,
     part: String,
     pauses: ExponentialBackoff,
-    is_reported: bool,
-    owes_recovery_line: bool,
-    logged_at: Option<Instant>,
-    failures: u64,
+    has_problem: bool,
+    /// What the part has failed for since it last worked.
+    causes: Vec<String>,
 }
 
 impl Outage {
@@ -33,40 +31,58 @@ impl Outage {
             .with_max_elapsed_time(None)
             .build();
         let (health, part) = (health.clone(), part.into());
-        Self { health, part, pauses, is_reported: false, owes_recovery_line: false, logged_at: None, failures: 0 }
+        Self { health, part, pauses, has_problem: false, causes: Vec::new() }
     }
 
     /// For a part that is not ready until it first works.
     pub fn starting(health: &Health, part: impl Into<String>) -> Self {
-        let outage = Self { is_reported: true, ..Self::new(health, part) };
+        let mut outage = Self::new(health, part);
+        outage.has_problem = true;
         health.set_problem(&outage.part, STARTING);
         outage
     }
 
-    /// Records a failure, and waits until it is time to try again.
-    pub async fn wait_after(&mut self, error: impl Display) {
-        let problem = error.to_string();
-        self.failures += 1;
-        if self.logged_at.is_none_or(|moment| moment.elapsed() >= LOG_INTERVAL) {
-            tracing::warn!(part = self.part, failures = self.failures, "{problem}; retrying");
-            self.logged_at = Some(Instant::now());
-            self.owes_recovery_line = true;
+    /// Records a failure, and waits until it is time to try again. `server` is the one that is
+    /// out of reach, if that is the cause.
+    pub async fn wait_after(&mut self, server: Option<&str>, error: impl Display) {
+        self.record(server, error.to_string());
+        tokio::time::sleep(self.pauses.next_backoff().unwrap_or(LONGEST_PAUSE)).await;
+    }
+
+    fn record(&mut self, server: Option<&str>, problem: String) {
+        let (cause, now) = (server.unwrap_or(&self.part), Instant::now());
+        let mut log = self.health.outages();
+        if !self.causes.iter().any(|known| known == cause) {
+            self.causes.push(cause.to_owned());
+            log.join(cause, now);
+        }
+        if log.fail(cause, now) {
+            tracing::warn!(part = self.part, "{problem}; retrying");
         }
         self.health.set_problem(&self.part, problem);
-        self.is_reported = true;
-        tokio::time::sleep(self.pauses.next_backoff().unwrap_or(LONGEST_PAUSE)).await;
+        self.has_problem = true;
     }
 
     /// Records that the part works.
     pub fn end(&mut self) {
-        if !std::mem::take(&mut self.is_reported) {
+        if !std::mem::take(&mut self.has_problem) {
             return;
         }
-        if std::mem::take(&mut self.owes_recovery_line) {
-            tracing::info!(part = self.part, failures = self.failures, "working again");
+        for cause in self.causes.drain(..) {
+            if self.health.outages().leave(&cause, Instant::now()) {
+                tracing::info!("{cause} is working again");
+            }
         }
         self.health.clear_problem(&self.part);
         self.pauses.reset();
-        self.failures = 0;
+    }
+}
+
+impl Drop for Outage {
+    /// A part that is gone must not keep an outage open.
+    fn drop(&mut self) {
+        for cause in &self.causes {
+            self.health.outages().leave(cause, Instant::now());
+        }
     }
 }

@@ -17,7 +17,10 @@ pub struct Server(JoinHandle<io::Result<()>>);
 
 impl Server {
     /// Listens on `address`, if there is one.
-    pub async fn start(address: Option<SocketAddr>, health: &Health) -> Result<Option<Self>, String> {
+    pub async fn start(
+        address: Option<SocketAddr>,
+        health: &Health,
+    ) -> Result<Option<Self>, String> {
         let Some(address) = address else { return Ok(None) };
         let refusal = |error| format!("cannot listen on {address}: {error}");
         let listener = TcpListener::bind(address).await.map_err(refusal)?;

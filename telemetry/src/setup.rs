@@ -4,10 +4,12 @@ use std::{
     str::FromStr,
 };
 
-use tracing_subscriber::{EnvFilter, Layer, Registry, fmt, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{
+    EnvFilter, Layer, Registry, fmt, layer::SubscriberExt, util::SubscriberInitExt,
+};
 
 /// Postrider reports a failing server itself, at a bounded rate. lapin would log every try, and
-/// PostgreSQL's notices are no news.
+/// PostgreSQL's notices are routine.
 const QUIET_LIBRARIES: &str = "lapin=off,amq_protocol_tcp=off,sqlx::postgres::notice=warn";
 
 pub(crate) type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
@@ -21,7 +23,8 @@ pub(crate) type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
 /// | `OTEL_EXPORTER_OTLP_ENDPOINT` | turns on OTLP over HTTP |
 /// | `OTEL_TRACES_EXPORTER` | `otlp`, `zipkin` (with that feature) or `none` |
 ///
-/// `OTEL_SERVICE_NAME` overrides `service`, and the other `OTEL_*` variables have their usual meaning.
+/// `OTEL_SERVICE_NAME` overrides `service`, and the other `OTEL_*` variables have their usual
+/// meaning.
 pub fn init(service: &str) -> Result<Telemetry, Error> {
     Telemetry::builder(service).init()
 }
@@ -64,7 +67,12 @@ pub struct Telemetry {
 impl Telemetry {
     /// [`init`] with settings that take the place of variables.
     pub fn builder(service: impl Into<String>) -> TelemetryBuilder {
-        TelemetryBuilder { service: service.into(), format: None, filter: None, otlp_endpoint: None }
+        TelemetryBuilder {
+            service: service.into(),
+            format: None,
+            filter: None,
+            otlp_endpoint: None,
+        }
     }
 }
 
@@ -114,17 +122,27 @@ impl TelemetryBuilder {
     }
 
     fn log_layer(&self) -> Result<BoxedLayer, Error> {
-        let wanted = self.filter.clone().or_else(|| variable("RUST_LOG")).unwrap_or_else(|| "info".to_owned());
-        let filter = EnvFilter::try_new(format!("{QUIET_LIBRARIES},{wanted}"))
-            .map_err(|error| Error(format!("cannot read the log filter {wanted:?} ({error}); check RUST_LOG")))?;
+        let wanted = self
+            .filter
+            .clone()
+            .or_else(|| variable("RUST_LOG"))
+            .unwrap_or_else(|| "info".to_owned());
+        let filter =
+            EnvFilter::try_new(format!("{QUIET_LIBRARIES},{wanted}")).map_err(|error| {
+                Error(format!("cannot read the log filter {wanted:?} ({error}); check RUST_LOG"))
+            })?;
         let format = match self.format {
             Some(format) => format,
-            None => variable("POSTRIDER_LOG_FORMAT").map_or(Ok(LogFormat::Text), |text| text.parse())?,
+            None => {
+                variable("POSTRIDER_LOG_FORMAT").map_or(Ok(LogFormat::Text), |text| text.parse())?
+            }
         };
         // Reporting a closed standard error on standard error would panic.
         let layer = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
         Ok(match format {
-            LogFormat::Json => layer.json().flatten_event(true).with_span_list(false).with_filter(filter).boxed(),
+            LogFormat::Json => {
+                layer.json().flatten_event(true).with_span_list(false).with_filter(filter).boxed()
+            }
             LogFormat::Text => {
                 let coloured = io::stderr().is_terminal() && variable("NO_COLOR").is_none();
                 layer.with_ansi(coloured).with_target(false).with_filter(filter).boxed()
@@ -136,7 +154,10 @@ impl TelemetryBuilder {
 // By hand, since the endpoint may hold credentials.
 impl std::fmt::Debug for TelemetryBuilder {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.debug_struct("TelemetryBuilder").field("service", &self.service).finish_non_exhaustive()
+        formatter
+            .debug_struct("TelemetryBuilder")
+            .field("service", &self.service)
+            .finish_non_exhaustive()
     }
 }
 

@@ -40,7 +40,8 @@ pub fn traceparent_of(span: &Span) -> Option<(String, bool)> {
     let span = context.span();
     let ids = span.span_context();
     let flags = u8::from(ids.is_sampled());
-    ids.is_valid().then(|| (format!("00-{}-{}-{flags:02x}", ids.trace_id(), ids.span_id()), ids.is_sampled()))
+    ids.is_valid()
+        .then(|| (format!("00-{}-{}-{flags:02x}", ids.trace_id(), ids.span_id()), ids.is_sampled()))
 }
 
 fn parse(traceparent: &str, tracestate: Option<&str>) -> Option<SpanContext> {

@@ -1,10 +1,13 @@
 use std::{
+    collections::BTreeMap,
     sync::atomic::{AtomicU32, AtomicU64, Ordering},
     time::Duration,
 };
 
 use chrono::{DateTime, Utc};
-use postrider_telemetry::internal::{continue_trace, link_trace, mark_failed, set_attribute, traceparent_of};
+use postrider_telemetry::internal::{
+    continue_trace, link_trace, mark_failed, set_attribute, traceparent_of,
+};
 use sqlx::{Row, postgres::PgRow, types::Json};
 use tokio::time::Instant;
 use tracing::{Span, field};
@@ -13,19 +16,20 @@ use uuid::Uuid;
 use crate::{
     Origin,
     report::{Outcome, Report},
-    shard::Place,
+    shard::RunPosition,
     subscription::StoredOrigin,
 };
 
 /// The columns of a claimed `task` that [`Claimed::read`] expects.
 macro_rules! attempt_columns {
     () => {
-        "(task).id, (task).kind, (task).payload::text, (task).attempt,
-        (task).max_attempts::bigint + (task).forgiven, date_part('epoch', (task).timeout),
-        (task).key, (task).correlation_id, (task).parent_id, (task).scheduled_at,
-        (task).joins_trace, (task).traceparent, (task).tracestate, (task).attempt_trace,
-        (task).created_at, (task).available_at, (task).started_at, (task).losses, to_json((task).shard),
-        to_json((task).origin)"
+        "(task).id as task_id, (task).kind, (task).payload::text, (task).attempt,
+        (task).max_attempts::bigint + (task).forgiven as last_attempt,
+        date_part('epoch', (task).timeout) as timeout, (task).key, (task).correlation_id,
+        (task).metadata, (task).parent_id, (task).scheduled_at, (task).joins_trace,
+        (task).traceparent, (task).tracestate, (task).attempt_trace, (task).created_at,
+        (task).available_at, (task).started_at, (task).losses,
+        to_json((task).shard) as shard, to_json((task).origin) as origin"
     };
 }
 pub(crate) use attempt_columns;
@@ -42,9 +46,10 @@ pub(crate) struct Attempt {
     pub(crate) timeout: Duration,
     pub(crate) key: Option<String>,
     pub(crate) correlation_id: Option<String>,
+    pub(crate) metadata: BTreeMap<String, String>,
     pub(crate) parent_id: Option<Uuid>,
     pub(crate) scheduled_at: DateTime<Utc>,
-    pub(crate) place: Option<Box<Place>>,
+    pub(crate) run: Option<Box<RunPosition>>,
     pub(crate) origin: Option<Box<Origin>>,
     /// The claim, by the database's clock and by ours.
     pub(crate) started_at: DateTime<Utc>,
@@ -61,7 +66,7 @@ pub(crate) struct Claimed {
     pub(crate) payload: String,
     pub(crate) available_at: DateTime<Utc>,
     /// How many attempts in a row were lost before this one.
-    pub(crate) losses: i32,
+    losses: i32,
     created_at: DateTime<Utc>,
     enqueue: Option<String>,
     tracestate: Option<String>,
@@ -70,22 +75,30 @@ pub(crate) struct Claimed {
 }
 
 impl Claimed {
-    pub(crate) fn read(row: &PgRow, id: Uuid, queue: &str, claimed_at: Instant) -> Result<Self, sqlx::Error> {
+    pub(crate) fn read(
+        row: &PgRow,
+        id: Uuid,
+        queue: &str,
+        claimed_at: Instant,
+    ) -> Result<Self, sqlx::Error> {
         let attempt = Attempt {
             id,
-            task_id: row.try_get(0)?,
-            kind: row.try_get(1)?,
+            task_id: row.try_get("task_id")?,
+            kind: row.try_get("kind")?,
             queue: queue.to_owned(),
-            number: row.try_get::<i32, _>(3)? as u32,
-            last_number: row.try_get::<i64, _>(4)? as u32,
-            timeout: Duration::try_from_secs_f64(row.try_get(5)?).unwrap_or_default(),
-            key: row.try_get(6)?,
-            correlation_id: row.try_get(7)?,
-            parent_id: row.try_get(8)?,
-            scheduled_at: row.try_get(9)?,
-            place: row.try_get::<Option<Json<_>>, _>(18)?.map(|place| place.0),
-            origin: row.try_get::<Option<Json<StoredOrigin>>, _>(19)?.map(|origin| Box::new(origin.0.read())),
-            started_at: row.try_get(16)?,
+            number: row.try_get::<i32, _>("attempt")? as u32,
+            last_number: row.try_get::<i64, _>("last_attempt")? as u32,
+            timeout: Duration::try_from_secs_f64(row.try_get("timeout")?).unwrap_or_default(),
+            key: row.try_get("key")?,
+            correlation_id: row.try_get("correlation_id")?,
+            metadata: row.try_get::<Option<Json<_>>, _>("metadata")?.unwrap_or_default().0,
+            parent_id: row.try_get("parent_id")?,
+            scheduled_at: row.try_get("scheduled_at")?,
+            run: row.try_get::<Option<Json<_>>, _>("shard")?.map(|run| run.0),
+            origin: row
+                .try_get::<Option<Json<StoredOrigin>>, _>("origin")?
+                .map(|origin| Box::new(origin.0.read())),
+            started_at: row.try_get("started_at")?,
             claimed_at,
             lines_logged: AtomicU32::new(0),
             compute_nanos: AtomicU64::new(0),
@@ -94,20 +107,26 @@ impl Claimed {
         };
         Ok(Self {
             attempt,
-            payload: row.try_get(2)?,
-            losses: row.try_get(17)?,
-            created_at: row.try_get(14)?,
-            available_at: row.try_get(15)?,
-            joins_trace: row.try_get(10)?,
-            enqueue: row.try_get(11)?,
-            tracestate: row.try_get(12)?,
-            previous: row.try_get(13)?,
+            payload: row.try_get("payload")?,
+            losses: row.try_get("losses")?,
+            created_at: row.try_get("created_at")?,
+            available_at: row.try_get("available_at")?,
+            joins_trace: row.try_get("joins_trace")?,
+            enqueue: row.try_get("traceparent")?,
+            tracestate: row.try_get("tracestate")?,
+            previous: row.try_get("attempt_trace")?,
         })
+    }
+
+    /// As `_claim` decides it.
+    pub(crate) fn needs_quarantine(&self) -> bool {
+        self.losses >= 2
     }
 
     /// As `_planned_if_first` decides it.
     pub(crate) fn is_first_start(&self) -> bool {
-        self.attempt.number == 1 && self.available_at <= self.created_at.max(self.attempt.scheduled_at)
+        self.attempt.number == 1
+            && self.available_at <= self.created_at.max(self.attempt.scheduled_at)
     }
 
     /// Starts the attempt's span, and records its context on the attempt.
@@ -124,13 +143,15 @@ impl Claimed {
             attempt_id = %attempt.id,
             scheduled_at = ?attempt.scheduled_at,
             correlation_id = attempt.correlation_id,
-            schedule = attempt.place.as_ref().and_then(|place| place.schedule.as_deref()),
+            schedule = attempt.run.as_ref().and_then(|run| run.schedule.as_deref()),
             trace_id = field::Empty,
             otel.name = format!("process {}", attempt.kind),
             otel.kind = "consumer",
         );
         match &self.enqueue {
-            Some(enqueue) if self.joins_trace => continue_trace(&span, enqueue, self.tracestate.as_deref()),
+            Some(enqueue) if self.joins_trace => {
+                continue_trace(&span, enqueue, self.tracestate.as_deref())
+            }
             Some(enqueue) => link_trace(&span, enqueue, "enqueue_trace_id"),
             None => {}
         }
@@ -155,6 +176,12 @@ impl Claimed {
 impl Attempt {
     pub(crate) fn is_last(&self) -> bool {
         self.number >= self.last_number
+    }
+
+    /// The report of an attempt that has reached its timeout.
+    pub(crate) fn overdue(&self) -> Report {
+        let problem = format!("the handler ran past its timeout of {:?}", self.timeout);
+        Report::because(Outcome::Failed(None), "timeout", problem)
     }
 
     /// Does work that counts as computing rather than waiting.
@@ -207,7 +234,9 @@ impl Attempt {
             Outcome::Failed(_) | Outcome::Throttled(_) | Outcome::Lost | Outcome::Fenced => {
                 tracing::warn!(outcome, code, error, "attempt failed")
             }
-            Outcome::Unreadable => tracing::warn!(outcome, code, error, "task is put off for a newer worker"),
+            Outcome::Unreadable => {
+                tracing::warn!(outcome, code, error, "task is put off for a newer worker")
+            }
             _ => tracing::info!(outcome, code, reason = error, "attempt ended"),
         }
     }

@@ -8,19 +8,13 @@ use std::{
 
 use postrider_broker::Endpoints;
 use postrider_producer::Task;
-use postrider_schema::internal::{MAX_DURATION, check_key, check_name};
 use postrider_telemetry::internal::process_name;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::PgPool;
 
 use crate::{
-    Error, Handler, Queue, Schedule, Subscription, TaskError, Worker,
-    compute::cores,
-    declarations::Declarations,
-    handler::{Runner, erase},
-    redact_credentials,
-    report::Redactor,
-    warm_up::Hook,
+    Error, Handler, Queue, Schedule, Subscription, TaskError, Worker, compute::cores,
+    declarations::Declarations, handler::erase, redact_credentials, settings::Settings,
 };
 
 /// A worker's handlers and settings.
@@ -32,30 +26,30 @@ pub struct WorkerBuilder<S> {
     problem: Option<String>,
 }
 
-pub(crate) struct Settings {
-    pub(crate) pool: PgPool,
-    pub(crate) name: String,
-    pub(crate) runners: HashMap<String, Runner>,
-    pub(crate) queues: BTreeMap<String, Queue>,
-    pub(crate) declarations: Declarations,
-    pub(crate) lease: Duration,
-    pub(crate) grace: Duration,
-    pub(crate) listen: Option<SocketAddr>,
-    pub(crate) redactor: Arc<Redactor>,
-    pub(crate) compute_threads: usize,
-    pub(crate) warm_up: Option<Hook>,
+impl Worker {
+    /// Task transactions take their connections from `pool`. Beside it, with the same options, the
+    /// worker opens one connection for its lease, up to eight for its queues, and one if handlers log.
+    /// `amqp_url` may list the nodes of a cluster, with commas between.
+    pub fn builder<S: Send + Sync + 'static>(
+        pool: PgPool,
+        amqp_url: impl Into<String>,
+        state: S,
+    ) -> WorkerBuilder<S> {
+        WorkerBuilder::new(pool, amqp_url.into(), state)
+    }
 }
 
 impl<S: Send + Sync + 'static> WorkerBuilder<S> {
-    pub(crate) fn new(pool: PgPool, amqp_url: String, state: S) -> Self {
+    fn new(pool: PgPool, amqp_url: String, state: S) -> Self {
         let settings = Settings {
             pool,
             name: process_name(),
-            runners: HashMap::new(),
+            handlers: HashMap::new(),
             queues: BTreeMap::new(),
             declarations: Declarations::default(),
             lease: Duration::from_secs(15),
             grace: Duration::from_secs(25),
+            timeout_grace: Duration::ZERO,
             listen: None,
             redactor: Arc::new(redact_credentials),
             compute_threads: cores().min(1024),
@@ -66,7 +60,8 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
 
     /// Runs tasks of the handler's payload type, and consumes that type's queue.
     ///
-    /// What the handler returns in `Ok` is stored as the task's result, within the payload's limits.
+    /// What the handler returns in `Ok` is stored as the task's result, within the payload's
+    /// limits.
     pub fn handle<T, R, H>(self, handler: H) -> Self
     where
         T: Task,
@@ -83,8 +78,8 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
         R: Serialize + 'static,
         H: for<'a> Handler<'a, T, S, R>,
     {
-        let runner = erase(handler, Arc::clone(&self.state));
-        if self.settings.runners.insert(kind.to_owned(), runner).is_some() {
+        let handler = erase(handler, Arc::clone(&self.state));
+        if self.settings.handlers.insert(kind.to_owned(), handler).is_some() {
             self.problem.get_or_insert(format!("the kind {kind:?} has two handlers"));
         }
         self.settings.queues.entry(queue.to_owned()).or_insert_with(|| Queue::new(queue));
@@ -105,7 +100,8 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
 
     /// Stores a subscription when the worker starts. It stays until an operator removes it.
     pub fn subscribe(mut self, subscription: Subscription) -> Self {
-        self.problem = self.problem.or(self.settings.declarations.add_subscription(subscription).err());
+        self.problem =
+            self.problem.or(self.settings.declarations.add_subscription(subscription).err());
         self
     }
 
@@ -134,7 +130,8 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
         self
     }
 
-    /// Rewrites error text before it is stored, logged or traced, in place of [`redact_credentials`].
+    /// Rewrites error text before it is stored, logged or traced, in place of
+    /// [`redact_credentials`].
     pub fn redactor(mut self, redactor: impl Fn(&str) -> String + Send + Sync + 'static) -> Self {
         self.settings.redactor = Arc::new(redactor);
         self
@@ -163,46 +160,26 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
 
     /// Checks the handlers and settings. It connects to nothing yet.
     pub fn build(self) -> Result<Worker, Error> {
-        let endpoints = Endpoints::parse(&self.amqp_url).map_err(|error| Error::Invalid(error.to_string()));
+        let endpoints =
+            Endpoints::parse(&self.amqp_url).map_err(|error| Error::Invalid(error.to_string()));
         Ok(Worker { settings: self.into_settings()?, endpoints: endpoints? })
     }
 
     pub(crate) fn into_settings(self) -> Result<Settings, Error> {
-        self.problem.map_or_else(|| self.settings.check(), Err).map_err(Error::Invalid)?;
+        if let Some(problem) = self.problem {
+            return Err(Error::Invalid(problem));
+        }
+        self.settings.check().map_err(Error::Invalid)?;
         Ok(self.settings)
     }
 }
 
-impl Settings {
-    fn check(&self) -> Result<(), String> {
-        check_key("the worker's name", &self.name)?;
-        self.runners.keys().try_for_each(|kind| check_name("kind", kind))?;
-        self.queues.values().try_for_each(Queue::check)?;
-        if self.runners.is_empty() {
-            Err("the worker has no handler".to_owned())
-        } else if !(Duration::from_millis(500)..=Duration::from_secs(3600)).contains(&self.lease) {
-            Err("the lease must be between 500 ms and 1 h".to_owned())
-        } else if !(1..=1024).contains(&self.compute_threads) {
-            Err("the compute threads must be between 1 and 1024".to_owned())
-        } else if self.grace > MAX_DURATION {
-            Err("the shutdown grace must be at most 100 years".to_owned())
-        } else {
-            Ok(())
-        }
-    }
-}
-
 // By hand, to keep passwords out of logs.
-impl fmt::Debug for Settings {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = formatter.debug_struct("Settings");
-        fields.field("name", &self.name).field("kinds", &self.runners.keys()).field("queues", &self.queues.values());
-        fields.finish_non_exhaustive()
-    }
-}
-
 impl<S> fmt::Debug for WorkerBuilder<S> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("WorkerBuilder").field("settings", &self.settings).finish_non_exhaustive()
+        formatter
+            .debug_struct("WorkerBuilder")
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
     }
 }

@@ -25,15 +25,23 @@ pub(crate) struct ComputePool {
 
 impl ComputePool {
     pub(crate) fn start(threads: usize) -> io::Result<Self> {
-        let pool = ThreadPoolBuilder::new().num_threads(threads).thread_name(|index| format!("postrider-cpu{index}"));
+        let pool = ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .thread_name(|index| format!("postrider-cpu{index}"));
         // On Linux each thread has its own priority. These give way to leases and I/O handlers.
         #[cfg(target_os = "linux")]
         let pool = pool.start_handler(|_| _ = rustix::process::nice(10));
-        Ok(Self { threads: pool.build().map_err(io::Error::other)?, idle: Arc::new(Semaphore::new(threads)) })
+        Ok(Self {
+            threads: pool.build().map_err(io::Error::other)?,
+            idle: Arc::new(Semaphore::new(threads)),
+        })
     }
 
     /// A panic of the job becomes the caller's.
-    pub(crate) async fn run<R: Send + 'static>(&self, job: impl FnOnce() -> R + Send + 'static) -> R {
+    pub(crate) async fn run<R: Send + 'static>(
+        &self,
+        job: impl FnOnce() -> R + Send + 'static,
+    ) -> R {
         let permit = Arc::clone(&self.idle).acquire_owned().await;
         let (span, (sender, result)) = (Span::current(), oneshot::channel());
         self.threads.spawn(move || {
@@ -43,6 +51,9 @@ impl ComputePool {
             }));
             drop(permit);
         });
-        result.await.unwrap_or_else(|lost| Err(Box::new(lost.to_string()))).unwrap_or_else(|panic| resume_unwind(panic))
+        result
+            .await
+            .unwrap_or_else(|lost| Err(Box::new(lost.to_string())))
+            .unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

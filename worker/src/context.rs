@@ -1,4 +1,5 @@
 use std::{
+    collections::BTreeMap,
     fmt,
     ops::Range,
     sync::Arc,
@@ -8,7 +9,9 @@ use std::{
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use crate::{Origin, Shard, attempt::Attempt, facilities::Facilities, transaction::TaskTransaction};
+use crate::{
+    Origin, Shard, attempt::Attempt, facilities::Facilities, transaction::TaskTransaction,
+};
 
 /// What a handler knows about its attempt, and its way to the task's transaction.
 pub struct TaskContext<S> {
@@ -35,7 +38,10 @@ impl<S> TaskContext<S> {
     /// Runs CPU-bound work on the worker's compute threads, where it holds up no other handler.
     ///
     /// It waits for a free thread. A job that has started runs to its end, even past a timeout.
-    pub async fn compute<R: Send + 'static>(&mut self, job: impl FnOnce() -> R + Send + 'static) -> R {
+    pub async fn compute<R: Send + 'static>(
+        &mut self,
+        job: impl FnOnce() -> R + Send + 'static,
+    ) -> R {
         let attempt = Arc::clone(&self.attempt);
         self.facilities.compute.run(move || attempt.computing(job)).await
     }
@@ -51,7 +57,11 @@ impl<S> TaskContext<S> {
     /// It never waits, and stays even if the task's transaction rolls back. An attempt keeps its
     /// last 100 lines, each redacted and cut at 1 KiB. A worker that is killed loses its latest.
     pub fn log(&self, line: impl fmt::Display) {
-        self.facilities.journal.add_line(&self.attempt, &line.to_string(), &*self.facilities.redactor);
+        self.facilities.journal.add_line(
+            &self.attempt,
+            &line.to_string(),
+            &*self.facilities.redactor,
+        );
     }
 
     /// Shows on the task's timeline how far this attempt has come. Only the latest call is kept.
@@ -64,7 +74,8 @@ impl<S> TaskContext<S> {
         Arc::clone(&self.state)
     }
 
-    /// Stays the same through retries and replays. Use it as the idempotency key of outside effects.
+    /// Stays the same through retries and replays. Use it as the idempotency key of outside
+    /// effects.
     pub fn task_id(&self) -> Uuid {
         self.attempt.task_id
     }
@@ -104,6 +115,11 @@ impl<S> TaskContext<S> {
         self.attempt.correlation_id.as_deref()
     }
 
+    /// The names and values that the task was enqueued with, or inherited from its parent.
+    pub fn metadata(&self) -> &BTreeMap<String, String> {
+        &self.attempt.metadata
+    }
+
     /// The task whose handler, or whose death, enqueued this one.
     pub fn parent_id(&self) -> Option<Uuid> {
         self.attempt.parent_id
@@ -116,23 +132,23 @@ impl<S> TaskContext<S> {
 
     /// The schedule that enqueued the task.
     pub fn schedule(&self) -> Option<&str> {
-        self.attempt.place.as_ref()?.schedule.as_deref()
+        self.attempt.run.as_ref()?.schedule.as_deref()
     }
 
     /// The period that a scheduled task covers. It stays the same through retries and replays.
     pub fn window(&self) -> Option<Range<SystemTime>> {
-        let place = self.attempt.place.as_ref()?;
-        Some(place.window_start?.into()..place.window_end?.into())
+        let run = self.attempt.run.as_ref()?;
+        Some(run.window_start?.into()..run.window_end?.into())
     }
 
     /// The run of a schedule, or the fan-out, that the task is a shard of or follows.
     pub fn run_id(&self) -> Option<Uuid> {
-        self.attempt.place.as_ref().map(|place| place.run_id)
+        self.attempt.run.as_ref().map(|run| run.run_id)
     }
 
     /// The task's share of its run. A schedule without shards has one, of 1.
     pub fn shard(&self) -> Option<Shard> {
-        self.attempt.place.as_ref()?.shard()
+        self.attempt.run.as_ref()?.shard()
     }
 
     /// The event that a subscription made this task from.
@@ -150,6 +166,9 @@ impl<S> TaskContext<S> {
 impl<S> fmt::Debug for TaskContext<S> {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("TaskContext");
-        fields.field("task_id", &self.task_id()).field("attempt_id", &self.attempt_id()).finish_non_exhaustive()
+        fields
+            .field("task_id", &self.task_id())
+            .field("attempt_id", &self.attempt_id())
+            .finish_non_exhaustive()
     }
 }

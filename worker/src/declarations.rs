@@ -4,20 +4,11 @@ use std::{collections::BTreeMap, time::Duration};
 
 use postrider_broker::{Broker, SubscriptionQueue, Topology};
 use postrider_schema::{Error, internal::Session};
-use postrider_timetable::{Definition, Timetable};
 use sqlx::{PgPool, Row, types::Json};
 
-use crate::{Schedule, Subscription};
+use crate::{Schedule, Subscription, schedule::CheckedSchedule};
 
 const DEADLINE: Duration = Duration::from_secs(10);
-
-pub(crate) struct CheckedSchedule {
-    pub(crate) name: String,
-    pub(crate) definition: Definition,
-    pub(crate) payload: String,
-    pub(crate) revision: u32,
-    pub(crate) timetable: Timetable,
-}
 
 #[derive(Default)]
 pub(crate) struct Declarations {
@@ -38,20 +29,32 @@ impl Declarations {
     }
 
     /// It is safe to repeat.
-    pub(crate) async fn store(&self, pool: &PgPool, broker: &Broker, topology: &Topology) -> Result<(), Error> {
+    pub(crate) async fn store(
+        &self,
+        pool: &PgPool,
+        broker: &Broker,
+        topology: &Topology,
+    ) -> Result<(), Error> {
         let mut session = Session::new(pool, DEADLINE);
         for schedule in self.schedules.values() {
             store_schedule(&mut session, schedule).await?;
         }
         for Subscription { name, settings, revision } in self.subscriptions.values() {
-            let declare = sqlx::query("select postrider._declare_subscription($1, $2, $3)").bind(name);
-            let row = session.fetch_one(declare.bind(Json(settings)).bind(i64::from(*revision))).await?;
+            let declare =
+                sqlx::query("select postrider._declare_subscription($1, $2, $3)").bind(name);
+            let row =
+                session.fetch_one(declare.bind(Json(settings)).bind(i64::from(*revision))).await?;
             log_change("subscription", name, row.try_get(0)?);
 
             // Here too, so that no event is missed once the worker says that it has started.
-            let queue =
-                session.fetch_one(sqlx::query("select * from postrider._subscription_queues($1)").bind(name)).await?;
-            if let Err(error) = queue.try_get::<Json<SubscriptionQueue>, _>(0)?.apply(broker, topology).await {
+            let queue = session
+                .fetch_one(
+                    sqlx::query("select * from postrider._subscription_queues($1)").bind(name),
+                )
+                .await?;
+            if let Err(error) =
+                queue.try_get::<Json<SubscriptionQueue>, _>(0)?.apply(broker, topology).await
+            {
                 tracing::warn!(name, "cannot bind the subscription ({error}); relays keep trying");
             }
         }
@@ -63,7 +66,8 @@ async fn store_schedule(session: &mut Session, schedule: &CheckedSchedule) -> Re
     let CheckedSchedule { name, definition, payload, revision, timetable } = schedule;
     let now = session.fetch_one(sqlx::query("select clock_timestamp()")).await?.try_get(0)?;
     let (first, window_start) = timetable.first_window(now);
-    let declare = sqlx::query("select postrider._declare_schedule($1, $2, $3::jsonb, $4, $5, $6)").bind(name);
+    let declare =
+        sqlx::query("select postrider._declare_schedule($1, $2, $3::jsonb, $4, $5, $6)").bind(name);
     let declare = declare.bind(Json(definition)).bind(payload).bind(first);
     let declare = declare.bind(window_start).bind(i64::from(*revision));
     log_change("schedule", name, session.fetch_one(declare).await?.try_get(0)?);

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use sqlx::PgPool;
 
-use crate::{Error, builder::Settings, compute::ComputePool, journal::Journal, report::Redactor};
+use crate::{compute::ComputePool, journal::Journal, report::Redactor};
 
 /// What handlers reach through their context.
 pub(crate) struct Facilities {
@@ -10,15 +10,4 @@ pub(crate) struct Facilities {
     pub(crate) compute: ComputePool,
     pub(crate) journal: Journal,
     pub(crate) redactor: Arc<Redactor>,
-}
-
-impl Facilities {
-    pub(crate) fn start(settings: &Settings) -> Result<Arc<Self>, Error> {
-        Ok(Arc::new(Self {
-            pool: settings.pool.clone(),
-            compute: ComputePool::start(settings.compute_threads).map_err(Error::Thread)?,
-            journal: Journal::default(),
-            redactor: Arc::clone(&settings.redactor),
-        }))
-    }
 }

@@ -14,12 +14,17 @@ use crate::{
 };
 
 /// An `async fn(T, &mut TaskContext<S>) -> Result<R, TaskError>`. Every such function is one.
+///
+/// So is an async closure that captures nothing. Pass one that does through [`handler_fn`].
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a task handler",
     note = "a handler is an `async fn(task: T, ctx: &mut TaskContext<S>) -> Result<R, TaskError>`",
-    note = "S is the worker's state, and the future must be Send"
+    note = "S is the worker's state, and the future must be Send",
+    note = "wrap an async closure that captures values in `handler_fn`"
 )]
-pub trait Handler<'a, T, S: 'a, R>: Fn(T, &'a mut TaskContext<S>) -> Self::Future + Send + Sync + 'static {
+pub trait Handler<'a, T, S: 'a, R>:
+    Fn(T, &'a mut TaskContext<S>) -> Self::Future + Send + Sync + 'static
+{
     #[doc(hidden)]
     type Future: Future<Output = Result<R, TaskError>> + Send + 'a;
 }
@@ -32,10 +37,59 @@ where
     type Future = F;
 }
 
-/// Takes an attempt and its payload, and ends the task's transaction if the handler opened it.
-pub(crate) type Runner = Box<dyn Fn(Arc<Attempt>, String, Arc<Facilities>) -> BoxFuture<'static, Report> + Send + Sync>;
+/// An async closure that [`handler_fn`] takes. Every fitting closure is one.
+pub trait HandlerClosure<'a, T, S: 'a, R>:
+    FnOnce(T, &'a mut TaskContext<S>) -> Self::Future + Clone + Send + Sync + 'static
+{
+    #[doc(hidden)]
+    type Future: Future<Output = Result<R, TaskError>> + Send + 'a;
+}
 
-pub(crate) fn erase<T, S, R, H>(handler: H, state: Arc<S>) -> Runner
+impl<'a, T, S: 'a, R, C, F> HandlerClosure<'a, T, S, R> for C
+where
+    C: FnOnce(T, &'a mut TaskContext<S>) -> F + Clone + Send + Sync + 'static,
+    F: Future<Output = Result<R, TaskError>> + Send + 'a,
+{
+    type Future = F;
+}
+
+/// Makes a handler of an async closure that captures values. As in axum, each attempt gets a clone
+/// of the closure.
+///
+/// ```
+/// # use std::sync::{Arc, atomic::{AtomicU64, Ordering}};
+/// # use postrider_worker::{TaskContext, WorkerBuilder, handler_fn};
+/// # fn register(worker: WorkerBuilder<()>) -> WorkerBuilder<()> {
+/// let total = Arc::new(AtomicU64::new(0));
+/// let add = async move |amount: u64, _: &mut TaskContext<()>| {
+///     Ok(total.fetch_add(amount, Ordering::Relaxed))
+/// };
+/// worker.handle_kind("default", "add", handler_fn(add))
+/// # }
+/// ```
+pub fn handler_fn<T, S, R, C>(closure: C) -> impl for<'a> Handler<'a, T, S, R>
+where
+    T: 'static,
+    S: 'static,
+    R: 'static,
+    C: for<'a> HandlerClosure<'a, T, S, R>,
+{
+    with_handler_signature(move |task, context| Box::pin(closure.clone()(task, context)))
+}
+
+/// Tells the compiler that the closure's future borrows the context.
+fn with_handler_signature<T, S, R, H>(handler: H) -> H
+where
+    H: for<'a> Fn(T, &'a mut TaskContext<S>) -> BoxFuture<'a, Result<R, TaskError>>,
+{
+    handler
+}
+
+/// Takes an attempt and its payload, and ends the task's transaction if the handler opened it.
+pub(crate) type ErasedHandler =
+    Box<dyn Fn(Arc<Attempt>, String, Arc<Facilities>) -> BoxFuture<'static, Report> + Send + Sync>;
+
+pub(crate) fn erase<T, S, R, H>(handler: H, state: Arc<S>) -> ErasedHandler
 where
     T: DeserializeOwned + Send + 'static,
     S: Send + Sync + 'static,
@@ -45,9 +99,11 @@ where
     let handler = Arc::new(handler);
     Box::new(move |attempt, payload, facilities| {
         let handler = Arc::clone(&handler);
-        let mut context = TaskContext { attempt, state: Arc::clone(&state), facilities, transaction: None };
+        let mut context =
+            TaskContext { attempt, state: Arc::clone(&state), facilities, transaction: None };
         Box::pin(async move {
-            let called = AssertUnwindSafe(call(&*handler, payload, &mut context)).catch_unwind().await;
+            let called =
+                AssertUnwindSafe(call(&*handler, payload, &mut context)).catch_unwind().await;
             let report = called.unwrap_or_else(|panic| panicked(&*panic));
             match context.transaction {
                 Some(open) if report.outcome == Outcome::Succeeded => {
@@ -72,7 +128,10 @@ where
     };
     drop(payload);
     match handler(task, context).await.map(|result| to_checked_json("result", &result)) {
-        Ok(Ok(result)) => Report { result: (result != "null").then_some(result), ..Report::of(Outcome::Succeeded) },
+        Ok(Ok(result)) => Report {
+            result: (result != "null").then_some(result),
+            ..Report::of(Outcome::Succeeded)
+        },
         // A retry would repeat the handler's outside effects, only to fail here again.
         Ok(Err(problem)) => Report::because(Outcome::Dead, "invalid_result", problem),
         Err(error) => error.into_report(),
@@ -95,7 +154,10 @@ fn unreadable(error: &serde_json::Error) -> Report {
 }
 
 fn panicked(panic: &(dyn Any + Send)) -> Report {
-    let message = panic.downcast_ref::<&str>().copied().or(panic.downcast_ref::<String>().map(String::as_str));
+    let message = panic
+        .downcast_ref::<&str>()
+        .copied()
+        .or(panic.downcast_ref::<String>().map(String::as_str));
     Report::because(
         Outcome::Failed(None),
         "panic",

@@ -55,7 +55,10 @@ impl Journal {
     fn put(&self, attempt: &Attempt, slot: i32, text: String) {
         let mut unsent = self.unsent();
         if unsent.len() < CAPACITY || unsent.contains_key(&(attempt.id, slot)) {
-            unsent.insert((attempt.id, slot), Note { task_id: attempt.task_id, at: attempt.now(), text });
+            unsent.insert(
+                (attempt.id, slot),
+                Note { task_id: attempt.task_id, at: attempt.now(), text },
+            );
             self.added.notify_one();
         }
     }
@@ -66,14 +69,14 @@ impl Journal {
 }
 
 /// Writes a journal. It opens its connection only once there is a note.
-pub(crate) struct Scribe<'a> {
+pub(crate) struct JournalWriter<'a> {
     journal: &'a Journal,
     session: Session,
     /// Kept until they are written, also if a write is cancelled.
     taken: Notes,
 }
 
-impl<'a> Scribe<'a> {
+impl<'a> JournalWriter<'a> {
     pub(crate) fn new(journal: &'a Journal, pool: &PgPool) -> Self {
         Self { journal, session: Session::new(pool, DEADLINE), taken: Notes::new() }
     }
@@ -83,7 +86,7 @@ impl<'a> Scribe<'a> {
             self.journal.added.notified().await;
             sleep(GATHERING).await;
             while let Err(error) = self.flush().await {
-                outage.wait_after(error).await;
+                outage.wait_after(error.unreachable_server(), error).await;
             }
             outage.end();
         }

@@ -11,7 +11,7 @@ use sqlx::{Row, types::Json};
 use tokio::{sync::watch, time::sleep};
 use uuid::Uuid;
 
-use crate::{builder::Settings, vitals::Vitals};
+use crate::{settings::Settings, vitals::Vitals};
 
 const RENEWALS_PER_LEASE: u32 = 5;
 /// A renewal also brings the operators' orders, which must not wait long.
@@ -19,7 +19,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// What the last renewal said.
 #[derive(Default)]
-pub(crate) struct Standing {
+pub(crate) struct Renewal {
     /// Changes when a lease is revoked.
     pub(crate) lease_id: Uuid,
     pub(crate) orders: Orders,
@@ -38,7 +38,8 @@ pub(crate) struct Orders {
 pub(crate) struct QueueOrders {
     pub(crate) is_paused: bool,
     pub(crate) concurrency: Option<usize>,
-    pub(crate) has_line: bool,
+    #[serde(rename = "has_line")]
+    pub(crate) has_ready_sets: bool,
 }
 
 impl Orders {
@@ -56,7 +57,7 @@ impl Orders {
 pub(crate) struct Lease {
     session: Session,
     namespace: String,
-    standing: watch::Sender<Standing>,
+    renewal: watch::Sender<Renewal>,
     pub(crate) vitals: Vitals,
 }
 
@@ -70,7 +71,7 @@ impl Lease {
         Ok(Self {
             session,
             namespace,
-            standing: watch::Sender::default(),
+            renewal: watch::Sender::default(),
             vitals: Vitals::new(settings.queues.values()),
         })
     }
@@ -87,12 +88,12 @@ impl Lease {
         &self.namespace
     }
 
-    pub(crate) fn watch(&self) -> watch::Receiver<Standing> {
-        self.standing.subscribe()
+    pub(crate) fn watch(&self) -> watch::Receiver<Renewal> {
+        self.renewal.subscribe()
     }
 
     fn id(&self) -> Uuid {
-        self.standing.borrow().lease_id
+        self.renewal.borrow().lease_id
     }
 
     /// Returns only if the namespace has changed.
@@ -108,7 +109,11 @@ impl Lease {
                 Err(error) if error.is_namespace_change() => return error.into(),
                 // The pause is cut short, so that a database that is back hears from us in time.
                 Err(error) => {
-                    let _ = tokio::time::timeout(settings.lease / RENEWALS_PER_LEASE, outage.wait_after(error)).await;
+                    let _ = tokio::time::timeout(
+                        settings.lease / RENEWALS_PER_LEASE,
+                        outage.wait_after(error.unreachable_server(), error),
+                    )
+                    .await;
                 }
             }
         }
@@ -116,39 +121,48 @@ impl Lease {
 
     async fn renew(&mut self, settings: &Settings, health: &Health) -> Result<(), Error> {
         let renew = sqlx::query("select postrider._renew_lease($1, $2, $3, $4, $5, $6)");
-        let renew = renew.bind(&self.namespace).bind(self.id()).bind(Utc::now()).bind(health.failure());
-        let row = self.session.fetch_one(renew.bind(self.vitals.slots()).bind(self.vitals.read())).await?;
+        let renew =
+            renew.bind(&self.namespace).bind(self.id()).bind(Utc::now()).bind(health.failure());
+        let row = self
+            .session
+            .fetch_one(renew.bind(self.vitals.slots()).bind(self.vitals.read()))
+            .await?;
         let Some(Json(orders)) = row.try_get::<Option<Json<Orders>>, _>(0)? else {
             self.take_anew(settings).await?;
-            tracing::warn!("this worker was silent for too long and lost its tasks; it goes on with a new lease");
+            tracing::warn!(
+                "this worker was silent for too long and lost its tasks; it goes on with a new lease"
+            );
             return Ok(());
         };
-        match (self.standing.borrow().orders.is_idle(), orders.is_idle()) {
+        match (self.renewal.borrow().orders.is_idle(), orders.is_idle()) {
             (false, true) => {
-                tracing::warn!("an operator has drained this worker or blocked its host; it starts no task")
+                tracing::warn!(
+                    "an operator has drained this worker or blocked its host; it starts no task"
+                )
             }
             (true, false) => tracing::info!("an operator has let this worker start tasks again"),
             _ => {}
         }
-        self.standing.send_modify(|standing| standing.orders = orders);
+        self.renewal.send_modify(|renewal| renewal.orders = orders);
         Ok(())
     }
 
     async fn take_anew(&mut self, settings: &Settings) -> Result<(), Error> {
         let id = Uuid::now_v7();
-        let take = sqlx::query("select postrider._take_lease($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
-            .bind(&self.namespace)
-            .bind(id)
-            .bind(&settings.name)
-            .bind(settings.queues.keys().cloned().collect::<Vec<_>>())
-            .bind(self.vitals.slots())
-            .bind(settings.runners.keys().cloned().collect::<Vec<_>>())
-            .bind(interval(settings.lease))
-            .bind(host_name())
-            .bind(env!("CARGO_PKG_VERSION"))
-            .bind(self.standing.borrow().orders.is_drained);
+        let take =
+            sqlx::query("select postrider._take_lease($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)")
+                .bind(&self.namespace)
+                .bind(id)
+                .bind(&settings.name)
+                .bind(settings.queues.keys().cloned().collect::<Vec<_>>())
+                .bind(self.vitals.slots())
+                .bind(settings.handlers.keys().cloned().collect::<Vec<_>>())
+                .bind(interval(settings.lease))
+                .bind(host_name())
+                .bind(env!("CARGO_PKG_VERSION"))
+                .bind(self.renewal.borrow().orders.is_drained);
         self.session.fetch_one(take).await?;
-        self.standing.send_modify(|standing| standing.lease_id = id);
+        self.renewal.send_modify(|renewal| renewal.lease_id = id);
         Ok(())
     }
 

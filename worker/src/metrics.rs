@@ -1,8 +1,12 @@
 use std::{collections::HashMap, sync::LazyLock};
 
 use chrono::{DateTime, Utc};
-use postrider_telemetry::internal::{Durations, Labels, attempt_counter, register, register_durations};
-use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram};
+use postrider_telemetry::internal::{
+    Durations, Labels, attempt_counter, register, register_durations,
+};
+use prometheus_client::metrics::{
+    counter::Counter, family::Family, gauge::Gauge, histogram::Histogram,
+};
 use tokio::time::Instant;
 
 use crate::{
@@ -27,20 +31,33 @@ struct Families {
 static FAMILIES: LazyLock<Families> = LazyLock::new(|| Families {
     slots: register("worker_slots", "The concurrency", Family::default()),
     busy_slots: register("worker_busy_slots", "Handlers that are running", Family::default()),
-    held_tickets: register("worker_held_tickets", "Tickets that wait for a slot", Family::default()),
+    held_tickets: register(
+        "worker_held_tickets",
+        "Tickets that wait for a slot",
+        Family::default(),
+    ),
     broker_wait: register_durations(
         "broker_wait_seconds",
         "From reaching the work queue until this worker got the ticket",
     ),
-    worker_wait: register_durations("worker_wait_seconds", "From getting the ticket until its task was claimed"),
-    first_start_delay: register_durations("first_start_delay_seconds", "A task's first start minus its planned time"),
+    worker_wait: register_durations(
+        "worker_wait_seconds",
+        "From getting the ticket until its task was claimed",
+    ),
+    first_start_delay: register_durations(
+        "first_start_delay_seconds",
+        "A task's first start minus its planned time",
+    ),
     claim_delay: register_durations("claim_delay_seconds", "An attempt's start minus its due time"),
     run_time: register_durations("run_seconds", "The length of one attempt"),
-    end_to_end: register_durations("end_to_end_seconds", "A task's finish minus its first planned time"),
+    end_to_end: register_durations(
+        "end_to_end_seconds",
+        "A task's finish minus its first planned time",
+    ),
 });
 
-/// One lane's metrics.
-pub(crate) struct LaneMetrics {
+/// One queue runner's metrics.
+pub(crate) struct QueueMetrics {
     queue: String,
     /// Each kind that has a handler. Its series appear once the queue has had such a task.
     kinds: HashMap<String, Option<KindMetrics>>,
@@ -67,10 +84,11 @@ fn seconds(from: DateTime<Utc>, to: DateTime<Utc>) -> f64 {
     (to - from).as_seconds_f64().max(0.0)
 }
 
-impl LaneMetrics {
+impl QueueMetrics {
     pub(crate) fn new<'a>(queue: &str, kinds: impl Iterator<Item = &'a String>) -> Self {
         let labels = [("queue", queue.to_owned())];
-        let share = |family: &ByQueue| Share { gauge: family.get_or_create_owned(&labels), value: 0 };
+        let share =
+            |family: &ByQueue| Share { gauge: family.get_or_create_owned(&labels), value: 0 };
         Self {
             queue: queue.to_owned(),
             kinds: kinds.map(|kind| (kind.clone(), None)).collect(),
@@ -84,12 +102,20 @@ impl LaneMetrics {
     }
 
     fn of_kind(&mut self, kind: &str) -> &mut KindMetrics {
-        let (metrics, label) = self.kinds.get_mut(kind).map_or((&mut self.unknown_kinds, ""), |known| (known, kind));
-        metrics.get_or_insert_with(|| KindMetrics::new([("queue", self.queue.clone()), ("kind", label.to_owned())]))
+        let (metrics, label) =
+            self.kinds.get_mut(kind).map_or((&mut self.unknown_kinds, ""), |known| (known, kind));
+        metrics.get_or_insert_with(|| {
+            KindMetrics::new([("queue", self.queue.clone()), ("kind", label.to_owned())])
+        })
     }
 
     /// Each wait is a difference on one clock, so that skew cannot distort it.
-    pub(crate) fn record_start(&mut self, claimed: &Claimed, queued_at: Option<DateTime<Utc>>, received_at: Instant) {
+    pub(crate) fn record_start(
+        &mut self,
+        claimed: &Claimed,
+        queued_at: Option<DateTime<Utc>>,
+        received_at: Instant,
+    ) {
         let attempt = &claimed.attempt;
         let held = attempt.claimed_at.saturating_duration_since(received_at).as_secs_f64();
         self.worker_wait.observe(held);
@@ -118,14 +144,15 @@ impl LaneMetrics {
         if matches!(report.outcome, Outcome::Lost | Outcome::Fenced) {
             return;
         }
-        let ending = (report.outcome.label(attempt.is_last()), report.error_class());
-        let KindMetrics { attempts, labels: [(_, queue), (_, kind)], .. } = self.of_kind(&attempt.kind);
-        if let Some((_, counter)) = attempts.iter().find(|(known, _)| *known == ending) {
+        let outcome = (report.outcome.label(attempt.is_last()), report.error_class());
+        let KindMetrics { attempts, labels: [(_, queue), (_, kind)], .. } =
+            self.of_kind(&attempt.kind);
+        if let Some((_, counter)) = attempts.iter().find(|(known, _)| *known == outcome) {
             counter.inc();
         } else {
-            let counter = attempt_counter(queue, kind, ending.0, ending.1);
+            let counter = attempt_counter(queue, kind, outcome.0, outcome.1);
             counter.inc();
-            attempts.push((ending, counter));
+            attempts.push((outcome, counter));
         }
     }
 }
@@ -143,7 +170,7 @@ impl KindMetrics {
     }
 }
 
-/// One lane's part of a gauge, since several workers in a process may consume one queue.
+/// One queue runner's part of a gauge, since several workers in a process may consume one queue.
 pub(crate) struct Share {
     gauge: Gauge,
     value: i64,

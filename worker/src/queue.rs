@@ -10,15 +10,20 @@ pub(crate) const MAX_CONCURRENCY: u32 = 100_000;
 pub struct Queue {
     pub(crate) name: String,
     /// The bounds of the concurrency, which are equal unless it sizes itself.
-    pub(crate) least: u32,
-    pub(crate) most: u32,
+    pub(crate) min: u32,
+    pub(crate) max: u32,
     prefetch: Option<u32>,
 }
 
 impl Queue {
     /// A queue with a concurrency of 16.
     pub fn new(name: impl Into<String>) -> Self {
-        Self { name: name.into(), least: DEFAULT_CONCURRENCY, most: DEFAULT_CONCURRENCY, prefetch: None }
+        Self {
+            name: name.into(),
+            min: DEFAULT_CONCURRENCY,
+            max: DEFAULT_CONCURRENCY,
+            prefetch: None,
+        }
     }
 
     /// The most tasks of this queue that the worker runs at once.
@@ -26,10 +31,10 @@ impl Queue {
         self.concurrency_between(tasks, tasks)
     }
 
-    /// Lets the worker find its concurrency: under a backlog it grows while throughput grows, and
-    /// shrinks while that costs none.
+    /// Lets the worker find its concurrency: under a backlog it adds slots as long as throughput
+    /// rises, and removes slots as long as throughput does not fall.
     pub fn concurrency_between(mut self, least: u32, most: u32) -> Self {
-        (self.least, self.most) = (least, most);
+        (self.min, self.max) = (least, most);
         self
     }
 
@@ -41,16 +46,21 @@ impl Queue {
     }
 
     pub(crate) fn prefetch_for(&self, concurrency: usize) -> u16 {
-        self.prefetch.map_or(concurrency * 2, |tickets| tickets as usize).min(MAX_PREFETCH.into()) as u16
+        self.prefetch.map_or(concurrency * 2, |tickets| tickets as usize).min(MAX_PREFETCH.into())
+            as u16
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
         check_name("queue", &self.name)?;
-        if self.least > self.most {
-            Err(format!("the least concurrency of queue {} is above its most", self.name))
-        } else if self.least == 0 || self.most > MAX_CONCURRENCY {
-            Err(format!("the concurrency of queue {} must be between 1 and {MAX_CONCURRENCY}", self.name))
-        } else if self.prefetch.is_some_and(|tickets| !(1..=MAX_PREFETCH.into()).contains(&tickets)) {
+        if self.min > self.max {
+            Err(format!("the minimum concurrency of queue {} is above its maximum", self.name))
+        } else if self.min == 0 || self.max > MAX_CONCURRENCY {
+            Err(format!(
+                "the concurrency of queue {} must be between 1 and {MAX_CONCURRENCY}",
+                self.name
+            ))
+        } else if self.prefetch.is_some_and(|tickets| !(1..=MAX_PREFETCH.into()).contains(&tickets))
+        {
             Err(format!("the prefetch of queue {} must be between 1 and {MAX_PREFETCH}", self.name))
         } else {
             Ok(())

@@ -12,7 +12,9 @@ static CREDENTIALS: LazyLock<Option<Regex>> =
 /// assert_eq!(text, "https://shop:***@pay.example/ refused Bearer ***");
 /// ```
 pub fn redact_credentials(text: &str) -> String {
-    CREDENTIALS.as_ref().map_or_else(String::new, |pattern| pattern.replace_all(text, "${1}${3}***${2}").into_owned())
+    CREDENTIALS.as_ref().map_or_else(String::new, |pattern| {
+        pattern.replace_all(text, "${1}${3}***${2}").into_owned()
+    })
 }
 
 #[cfg(test)]
@@ -24,7 +26,10 @@ mod tests {
         for (text, shown) in [
             ("redis://:secret@cache:6379/0 is down", "redis://:***@cache:6379/0 is down"),
             (r#"{"authorization": "BEARER a-b_c=="}"#, r#"{"authorization": "BEARER ***"}"#),
-            ("http://api:8080/users/ann@example.com gave 404", "http://api:8080/users/ann@example.com gave 404"),
+            (
+                "http://api:8080/users/ann@example.com gave 404",
+                "http://api:8080/users/ann@example.com gave 404",
+            ),
         ] {
             assert_eq!(redact_credentials(text), shown);
         }

@@ -13,7 +13,7 @@ pub(crate) type Redactor = dyn Fn(&str) -> String + Send + Sync;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Outcome {
     Succeeded,
-    /// Succeeded in the task's own transaction, which leaves nothing to settle.
+    /// Succeeded in the task's own transaction, which leaves nothing to report.
     Committed,
     /// The attempt was no longer the task's, so its transaction rolled back.
     Fenced,
@@ -32,7 +32,7 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
-    /// The report that `_settle` takes.
+    /// The word that `_record_reports` takes.
     pub(crate) fn as_sql(self) -> &'static str {
         match self {
             Self::Succeeded | Self::Committed => "succeeded",
@@ -85,10 +85,6 @@ impl Report {
         Self { code: Some(code.to_owned()), error: Some(error.into()), ..Self::of(outcome) }
     }
 
-    pub(crate) fn overdue(timeout: Duration) -> Self {
-        Self::because(Outcome::Failed(None), "timeout", format!("the handler ran past its timeout of {timeout:?}"))
-    }
-
     pub(crate) fn abandoning(self) -> Self {
         Self { abandons_transaction: true, ..self }
     }
@@ -97,7 +93,10 @@ impl Report {
     pub(crate) fn error_class(&self) -> &'static str {
         match self.outcome {
             Outcome::Failed(_) | Outcome::Throttled(_) | Outcome::Dead | Outcome::Unreadable => {
-                OWN_CODES.into_iter().find(|own| self.code.as_deref() == Some(own)).unwrap_or("handler")
+                OWN_CODES
+                    .into_iter()
+                    .find(|own| self.code.as_deref() == Some(own))
+                    .unwrap_or("handler")
             }
             _ => "",
         }

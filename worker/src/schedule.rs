@@ -2,12 +2,18 @@ use std::{fmt, time::Duration};
 
 use postrider_producer::{FollowUp, Task};
 use postrider_schema::internal::{Millis, check_name, to_checked_json};
-use postrider_timetable::{Definition, Dialect, Misfire, Overlap, Timing};
+use postrider_timetable::{Definition, Dialect, Misfire, Overlap, Timetable, Timing};
 
-use crate::declarations::CheckedSchedule;
+pub(crate) struct CheckedSchedule {
+    pub(crate) name: String,
+    pub(crate) definition: Definition,
+    pub(crate) payload: String,
+    pub(crate) revision: u32,
+    pub(crate) timetable: Timetable,
+}
 
-/// A recurring task, which a worker declares with [`WorkerBuilder::schedule`](crate::WorkerBuilder::schedule)
-/// and relays enqueue.
+/// A recurring task, which a worker declares with
+/// [`WorkerBuilder::schedule`](crate::WorkerBuilder::schedule) and relays enqueue.
 ///
 /// A version takes effect only the first time that any worker declares it. So an old release that
 /// restarts undoes neither a new release's version nor an operator's edit.
@@ -26,7 +32,12 @@ impl Schedule {
     pub fn new<T: Task>(name: impl Into<String>, cron: impl Into<String>, task: &T) -> Self {
         let plain = Definition::new(Timing::new(cron.into()), FollowUp::of::<T>().settings());
         let definition = Definition { on_dead: T::ON_DEAD.map(FollowUp::settings), ..plain };
-        Self { name: name.into(), definition, payload: to_checked_json("payload", task), revision: 0 }
+        Self {
+            name: name.into(),
+            definition,
+            payload: to_checked_json("payload", task),
+            revision: 0,
+        }
     }
 
     /// The time zone, such as `Europe/Berlin`; UTC by default.
@@ -109,8 +120,13 @@ impl Schedule {
 
     pub(crate) fn check(self) -> Result<CheckedSchedule, String> {
         let Self { name, definition, payload, revision } = self;
-        match check_name("its name", &name).and(payload).and_then(|payload| Ok((payload, definition.check()?))) {
-            Ok((payload, timetable)) => Ok(CheckedSchedule { name, definition, payload, revision, timetable }),
+        match check_name("its name", &name)
+            .and(payload)
+            .and_then(|payload| Ok((payload, definition.check()?)))
+        {
+            Ok((payload, timetable)) => {
+                Ok(CheckedSchedule { name, definition, payload, revision, timetable })
+            }
             Err(problem) => Err(format!("schedule {name:?}: {problem}")),
         }
     }
@@ -120,6 +136,9 @@ impl Schedule {
 impl fmt::Debug for Schedule {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("Schedule");
-        fields.field("name", &self.name).field("definition", &self.definition).finish_non_exhaustive()
+        fields
+            .field("name", &self.name)
+            .field("definition", &self.definition)
+            .finish_non_exhaustive()
     }
 }

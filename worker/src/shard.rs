@@ -4,7 +4,7 @@ use uuid::Uuid;
 
 /// The SQL type `_shard`.
 #[derive(Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct RunPosition {
     pub(crate) run_id: Uuid,
     pub(crate) schedule: Option<String>,
     pub(crate) window_start: Option<DateTime<Utc>>,
@@ -26,7 +26,7 @@ pub struct Shard {
     pub parameter: Option<String>,
 }
 
-impl Place {
+impl RunPosition {
     pub(crate) fn shard(&self) -> Option<Shard> {
         Some(Shard { number: self.number?, total: self.total?, parameter: self.parameter.clone() })
     }

@@ -7,7 +7,8 @@ use serde::Deserialize;
 /// Makes a task of each event whose topic matches a pattern. A worker declares it with
 /// [`WorkerBuilder::subscribe`](crate::WorkerBuilder::subscribe), and relays serve it.
 ///
-/// As with a [`Schedule`](crate::Schedule), a version takes effect only the first time that it is declared.
+/// As with a [`Schedule`](crate::Schedule), a version takes effect only the first time that it is
+/// declared.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Subscription {
@@ -41,7 +42,12 @@ pub(crate) struct StoredOrigin {
 
 impl StoredOrigin {
     pub(crate) fn read(self) -> Origin {
-        Origin { subscription: self.subscription, id: self.id, topic: self.topic, source: self.source }
+        Origin {
+            subscription: self.subscription,
+            id: self.id,
+            topic: self.topic,
+            source: self.source,
+        }
     }
 }
 
@@ -50,7 +56,8 @@ impl Subscription {
     /// `#` for any number, as in `order.*`.
     pub fn new<T: Task>(name: impl Into<String>, topic: impl Into<String>) -> Self {
         let plain = SubscriptionSettings::new(vec![topic.into()], FollowUp::of::<T>().settings());
-        let settings = SubscriptionSettings { on_dead: T::ON_DEAD.map(FollowUp::settings), ..plain };
+        let settings =
+            SubscriptionSettings { on_dead: T::ON_DEAD.map(FollowUp::settings), ..plain };
         Self { name: name.into(), settings, revision: 0 }
     }
 

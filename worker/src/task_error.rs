@@ -15,7 +15,8 @@ impl TaskError {
         Self(Box::new(Report { error: text, ..Report::of(outcome) }))
     }
 
-    /// A failure. The task is tried again after its backoff, or is dead if this was its last attempt.
+    /// A failure. The task is tried again after its backoff, or is dead if this was its last
+    /// attempt.
     pub fn retry(error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
         Self::new(Outcome::Failed(None), Some(describe(&*error.into())))
     }
@@ -87,6 +88,10 @@ impl fmt::Display for TaskError {
 impl fmt::Debug for TaskError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = formatter.debug_struct("TaskError");
-        fields.field("outcome", &self.0.outcome).field("code", &self.0.code).field("error", &self.0.error).finish()
+        fields
+            .field("outcome", &self.0.outcome)
+            .field("code", &self.0.code)
+            .field("error", &self.0.error)
+            .finish()
     }
 }

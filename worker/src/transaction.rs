@@ -1,7 +1,8 @@
 use std::time::Duration;
 
 use sqlx::{
-    AssertSqlSafe, Connection, PgConnection, PgPool, Postgres, pool::PoolConnection, postgres::PgTransactionManager,
+    AssertSqlSafe, Connection, PgConnection, PgPool, Postgres, pool::PoolConnection,
+    postgres::PgTransactionManager,
 };
 use sqlx_core::transaction::TransactionManager;
 use tokio::time::timeout;
@@ -20,10 +21,14 @@ const IN_FAILED_TRANSACTION: &str = "25P02";
 const COMPLETE: &str = "select postrider._complete($1, $2, $3::jsonb, $4)";
 
 /// Prepares the completion on a connection, by running it for a task that does not exist.
-pub(crate) async fn rehearse(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
+pub(crate) async fn prepare_completion(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
     let begin = format!("begin; set local postrider.task_id = '{}'", Uuid::nil());
     let mut transaction = connection.begin_with(AssertSqlSafe(begin)).await?;
-    let complete = sqlx::query(COMPLETE).bind(Uuid::nil()).bind(Uuid::nil()).bind(None::<&str>).bind(None::<&str>);
+    let complete = sqlx::query(COMPLETE)
+        .bind(Uuid::nil())
+        .bind(Uuid::nil())
+        .bind(None::<&str>)
+        .bind(None::<&str>);
     complete.execute(&mut *transaction).await?;
     transaction.rollback().await
 }
@@ -63,7 +68,11 @@ impl TaskTransaction {
             return failure("the handler left a nested transaction open".to_owned()).abandoning();
         }
         let complete = sqlx::query_scalar(COMPLETE);
-        let complete = complete.bind(attempt.task_id).bind(attempt.id).bind(result).bind(attempt.stored_trace());
+        let complete = complete
+            .bind(attempt.task_id)
+            .bind(attempt.id)
+            .bind(result)
+            .bind(attempt.stored_trace());
         let report = match complete.fetch_one(&mut *self.connection).await {
             Ok(true) => match PgTransactionManager::commit(&mut self.connection).await {
                 Ok(()) => {
@@ -71,13 +80,23 @@ impl TaskTransaction {
                     return Report::of(Outcome::Committed);
                 }
                 // If it did commit, the fence makes this report a no-op.
-                Err(error) => return failure(format!("COMMIT was not confirmed: {}", describe(&error))).abandoning(),
+                Err(error) => {
+                    return failure(format!("COMMIT was not confirmed: {}", describe(&error)))
+                        .abandoning();
+                }
             },
-            Ok(false) => {
-                Report::because(Outcome::Fenced, "lost", "the attempt was given up for lost, so it rolled back")
-            }
-            Err(sqlx::Error::Database(refusal)) if refusal.code().is_some_and(|code| code == IN_FAILED_TRANSACTION) => {
-                failure("the handler returned Ok after a statement in its transaction had failed".to_owned())
+            Ok(false) => Report::because(
+                Outcome::Fenced,
+                "lost",
+                "the attempt was given up for lost, so it rolled back",
+            ),
+            Err(sqlx::Error::Database(refusal))
+                if refusal.code().is_some_and(|code| code == IN_FAILED_TRANSACTION) =>
+            {
+                failure(
+                    "the handler returned Ok after a statement in its transaction had failed"
+                        .to_owned(),
+                )
             }
             Err(error) => failure(format!("the task could not be completed: {}", describe(&error))),
         };
@@ -85,7 +104,8 @@ impl TaskTransaction {
     }
 
     pub(crate) async fn roll_back(mut self, report: Report) -> Report {
-        let rolled_back = timeout(ROLLBACK_DEADLINE, PgTransactionManager::rollback(&mut self.connection)).await;
+        let rolled_back =
+            timeout(ROLLBACK_DEADLINE, PgTransactionManager::rollback(&mut self.connection)).await;
         self.is_open = !matches!(rolled_back, Ok(Ok(()))) || self.connection.is_in_transaction();
         if self.is_open { report.abandoning() } else { report }
     }

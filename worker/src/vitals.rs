@@ -27,7 +27,8 @@ pub(crate) struct Profile {
 impl Profile {
     fn add(&mut self, compute: Duration, wait: Duration) {
         self.attempts = (self.attempts + 1).min(MEMORY);
-        self.compute_seconds += (compute.as_secs_f64() - self.compute_seconds) / f64::from(self.attempts);
+        self.compute_seconds +=
+            (compute.as_secs_f64() - self.compute_seconds) / f64::from(self.attempts);
         self.wait_seconds += (wait.as_secs_f64() - self.wait_seconds) / f64::from(self.attempts);
     }
 
@@ -57,7 +58,7 @@ impl Load {
     }
 }
 
-/// One queue's load, which its lane writes.
+/// One queue's load, which its queue runner writes.
 #[derive(Clone)]
 pub(crate) struct SharedLoad(Arc<Mutex<Load>>);
 
@@ -76,9 +77,14 @@ pub(crate) struct Vitals {
 
 impl Vitals {
     pub(crate) fn new<'a>(queues: impl Iterator<Item = &'a Queue>) -> Self {
-        let load = |queue: &Queue| Load { slots: queue.least as usize, ..Load::default() };
-        let queues = queues.map(|queue| (queue.name.clone(), SharedLoad(Arc::new(Mutex::new(load(queue))))));
-        Self { queues: queues.collect(), cores: cores(), last_reading: (Instant::now(), cpu_times().iter().sum()) }
+        let load = |queue: &Queue| Load { slots: queue.min as usize, ..Load::default() };
+        let queues =
+            queues.map(|queue| (queue.name.clone(), SharedLoad(Arc::new(Mutex::new(load(queue))))));
+        Self {
+            queues: queues.collect(),
+            cores: cores(),
+            last_reading: (Instant::now(), cpu_times().iter().sum()),
+        }
     }
 
     pub(crate) fn slots(&self) -> Vec<i32> {

@@ -2,18 +2,16 @@
 
 use std::time::Duration;
 
-use futures_util::future::{BoxFuture, try_join_all};
+use futures_util::future::try_join_all;
 use postrider_schema::internal::MAX_ERROR_BYTES;
 use postrider_telemetry::internal::Outage;
 use sqlx::PgPool;
 use tokio::{runtime::Handle, task::JoinSet, time::timeout};
 
-use crate::{TaskError, builder::Settings, report::clean, transaction::rehearse};
+use crate::{TaskError, report::clean, settings::Settings, transaction::prepare_completion};
 
 const POOL_DEADLINE: Duration = Duration::from_secs(10);
 const HOOK_DEADLINE: Duration = Duration::from_secs(300);
-
-pub(crate) type Hook = Box<dyn Fn() -> BoxFuture<'static, Result<(), TaskError>> + Send + Sync>;
 
 /// Works on the handlers' runtime, to which the pool's connections must belong.
 pub(crate) async fn warm_up(settings: &Settings, handlers: &Handle, starting: &mut Outage) {
@@ -25,7 +23,7 @@ pub(crate) async fn warm_up(settings: &Settings, handlers: &Handle, starting: &m
         && let Err(problem) = finish(handlers, HOOK_DEADLINE, hook()).await
     {
         let problem = clean(&problem, &*settings.redactor, MAX_ERROR_BYTES);
-        starting.wait_after(format!("the warm-up failed: {problem}")).await;
+        starting.wait_after(None, format!("the warm-up failed: {problem}")).await;
     }
 }
 
@@ -47,6 +45,6 @@ async fn finish(
 async fn open_pool(pool: PgPool) -> Result<(), TaskError> {
     let wanted = pool.options().get_min_connections().min(pool.options().get_max_connections());
     let mut connections = try_join_all((0..wanted).map(|_| pool.acquire())).await?;
-    try_join_all(connections.iter_mut().map(|connection| rehearse(connection))).await?;
+    try_join_all(connections.iter_mut().map(|connection| prepare_completion(connection))).await?;
     Ok(())
 }

@@ -1,13 +1,11 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use clap::{Args, value_parser};
+use postrider_admin::{audit::Action, cut_page, format::instant, values};
 
 use crate::{
-    admin::audit::Action,
-    admin::cut_page,
-    output::{instant, note, print_json, print_table},
+    output::{note, print_json, print_table},
     settings::Settings,
-    values,
 };
 
 #[derive(Args)]
@@ -25,14 +23,18 @@ pub(crate) struct Arguments {
 
 impl Arguments {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
-        let mut actions = settings.admin().await?.actions(self.after, self.since, self.limit + 1).await?;
+        let mut actions =
+            settings.admin().await?.actions(self.after, self.since, self.limit + 1).await?;
         let has_more = cut_page(&mut actions, self.limit);
         if settings.json {
             print_json(&actions)?;
         } else if actions.is_empty() {
             note("No action is recorded.");
         } else {
-            print_table(&["ID", "WHEN", "WHO", "WHAT", "TASKS", "REASON", "DETAIL"], actions.iter().map(row))?;
+            print_table(
+                &["ID", "WHEN", "WHO", "WHAT", "TASKS", "REASON", "DETAIL"],
+                actions.iter().map(row),
+            )?;
         }
         if let Some(last) = actions.last().filter(|_| has_more) {
             note(format!("There are more; add --after {} or raise --limit.", last.id));

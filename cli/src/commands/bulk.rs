@@ -2,19 +2,20 @@
 
 use anyhow::{Result, bail, ensure};
 use clap::Args;
+use postrider_admin::{
+    audit::Signature,
+    bulk::Change,
+    filter::Filter,
+    format::count,
+    selection::{Group, Preview},
+    values,
+};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
-    admin::{
-        audit::Signature,
-        bulk::Change,
-        filter::Filter,
-        selection::{Group, Preview},
-    },
-    output::{confirm, count, note, print_json, print_line, print_table, progress},
+    output::{confirm, note, print_json, print_line, print_table, progress},
     settings::Settings,
-    values,
 };
 
 const SHOWN_GROUPS: usize = 20;
@@ -46,8 +47,15 @@ impl Bulk {
         filter
     }
 
-    /// Shows the preview, and says whether to go on. `scope` is such as "dead", and `deed` such as "replay 3 tasks".
-    pub(super) fn agree(&self, preview: &Preview, scope: &str, deed: &str, settings: &Settings) -> Result<bool> {
+    /// Shows the preview, and says whether to go on. `scope` is such as "dead", and `deed` such as
+    /// "replay 3 tasks".
+    pub(super) fn agree(
+        &self,
+        preview: &Preview,
+        scope: &str,
+        deed: &str,
+        settings: &Settings,
+    ) -> Result<bool> {
         if preview.count + preview.expired == 0 && !self.filter().id.is_empty() {
             bail!("no {scope} task matches; `postrider tasks show ID` gives a task's state");
         }
@@ -75,7 +83,9 @@ impl Bulk {
     pub(super) async fn run(self, change: Change, settings: &Settings) -> Result<()> {
         let (filter, scope, verb, done) = match change {
             Change::Cancel => (self.filter().unfinished(), "unfinished", "cancel", "Cancelled"),
-            Change::Reschedule(_) => (self.filter().pending(), "pending", "reschedule", "Rescheduled"),
+            Change::Reschedule(_) => {
+                (self.filter().pending(), "pending", "reschedule", "Rescheduled")
+            }
             Change::Discard => (self.filter().dead(), "dead", "discard", "Discarded"),
         };
         let mut admin = settings.admin().await?;
@@ -83,13 +93,21 @@ impl Bulk {
         let preview = admin.preview(&selection).await?;
 
         let (mut changed, mut locked) = (0, 0);
-        if self.agree(&preview, scope, &format!("{verb} {}", count(preview.count, "task")), settings)? {
+        if self.agree(
+            &preview,
+            scope,
+            &format!("{verb} {}", count(preview.count, "task")),
+            settings,
+        )? {
             let progress = progress(Some(preview.count));
-            let outcome = admin.change(change, &selection, &self.signature, |tasks| progress.inc(tasks)).await;
+            let outcome = admin
+                .change(change, &selection, &self.signature, |tasks| progress.inc(tasks))
+                .await;
             // Finishing moves the bar to its end.
             let so_far = count(progress.position(), "task");
             progress.finish_and_clear();
-            let outcome = outcome.map_err(|error| anyhow::anyhow!("{error}; stopped after {so_far}"))?;
+            let outcome =
+                outcome.map_err(|error| anyhow::anyhow!("{error}; stopped after {so_far}"))?;
             (changed, locked) = (outcome.tasks, outcome.locked);
             if !settings.json {
                 print_line(format!("{done} {so_far}."))?;
@@ -101,7 +119,11 @@ impl Bulk {
             answer["locked"] = json!(locked);
             print_json(&answer)?;
         }
-        ensure!(locked == 0, "left {} that another transaction keeps locked; try again later", count(locked, "task"));
+        ensure!(
+            locked == 0,
+            "left {} that another transaction keeps locked; try again later",
+            count(locked, "task")
+        );
         Ok(())
     }
 }
@@ -109,12 +131,24 @@ impl Bulk {
 fn print_preview(Preview { groups, expired, .. }: &Preview) -> Result<()> {
     if !groups.is_empty() {
         let row = |Group { kind, queue, state, error_code, count }: &Group| {
-            vec![kind.clone(), queue.clone(), state.clone(), error_code.clone().unwrap_or_default(), count.to_string()]
+            vec![
+                kind.clone(),
+                queue.clone(),
+                state.clone(),
+                error_code.clone().unwrap_or_default(),
+                count.to_string(),
+            ]
         };
-        print_table(&["KIND", "QUEUE", "STATE", "ERROR CODE", "TASKS"], groups.iter().take(SHOWN_GROUPS).map(row))?;
+        print_table(
+            &["KIND", "QUEUE", "STATE", "ERROR CODE", "TASKS"],
+            groups.iter().take(SHOWN_GROUPS).map(row),
+        )?;
     }
     if groups.len() > SHOWN_GROUPS {
-        print_line(format!("… and {}.", count((groups.len() - SHOWN_GROUPS) as u64, "smaller group")))?;
+        print_line(format!(
+            "… and {}.",
+            count((groups.len() - SHOWN_GROUPS) as u64, "smaller group")
+        ))?;
     }
     if *expired > 0 {
         note(format!("Leaving {} dead.", count(*expired, "expired task")));

@@ -15,7 +15,12 @@ impl Arguments {
     pub(super) fn run(self) -> Result<()> {
         // Not straight to the output, since the library panics at a closed pipe.
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::Arguments::command(), "postrider", &mut script);
+        clap_complete::generate(
+            self.shell,
+            &mut crate::Arguments::command(),
+            "postrider",
+            &mut script,
+        );
         Ok(std::io::stdout().write_all(&script)?)
     }
 }

@@ -2,14 +2,11 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use postrider_admin::{Usage, doctor::Patience, values};
+use postrider_console::{Hosts, Options, Users};
 use postrider_relay::shutdown_signal;
 
-use crate::{
-    admin::doctor::Patience,
-    console::{Console, Hosts, Options, Users},
-    settings::{Settings, Usage},
-    text_file, values,
-};
+use crate::{settings::Settings, text_file};
 
 pub(super) const AFTER_HELP: &str = "Without users it serves only this machine, and everyone there is an operator.
 
@@ -46,10 +43,12 @@ pub(crate) struct Arguments {
 /// With a slash before each segment, and none at its end.
 fn path_prefix(text: &str) -> Result<String, String> {
     let is_plain = |segment: &str| {
-        !segment.starts_with('.') && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
+        !segment.starts_with('.')
+            && segment.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._~".contains(&byte))
     };
     let segments = text.trim().split('/').filter(|segment| !segment.is_empty());
-    let prefix: Option<String> = segments.map(|segment| is_plain(segment).then(|| format!("/{segment}"))).collect();
+    let prefix: Option<String> =
+        segments.map(|segment| is_plain(segment).then(|| format!("/{segment}"))).collect();
     prefix.ok_or("write a path of letters, digits and - . _ ~, like /postrider".to_owned())
 }
 
@@ -67,7 +66,9 @@ impl Arguments {
         let users = self.users()?;
         ensure!(
             users.is_some() || (self.listen.ip().is_loopback() && self.allow_host.is_empty()),
-            Usage(format!("other machines could reach this console, so it needs --users or {USERS_VARIABLE}"))
+            Usage(format!(
+                "other machines could reach this console, so it needs --users or {USERS_VARIABLE}"
+            ))
         );
         ensure!(
             (Duration::from_millis(100)..=Duration::from_mins(5)).contains(&self.query_timeout),
@@ -84,6 +85,6 @@ impl Arguments {
             query_timeout: self.query_timeout,
             patience: self.patience,
         };
-        Console::new(options).serve(self.listen, shutdown_signal()).await
+        postrider_console::serve(options, self.listen, shutdown_signal()).await
     }
 }

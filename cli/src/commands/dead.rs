@@ -2,16 +2,17 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 
 use anyhow::Result;
 use clap::{Subcommand, value_parser};
+use postrider_admin::{
+    bulk::Change,
+    cut_page,
+    dead::{Cause, Grouping},
+    filter::Filter,
+    format::{count, instant},
+};
 
 use super::{bulk::Bulk, replay, tasks::List};
 use crate::{
-    admin::{
-        bulk::Change,
-        cut_page,
-        dead::{Cause, Grouping},
-        filter::Filter,
-    },
-    output::{count, instant, note, print_json, print_table, printable_json, progress},
+    output::{note, print_json, print_table, printable_json, progress},
     settings::Settings,
 };
 
@@ -36,10 +37,14 @@ pub(crate) enum Command {
     #[command(after_help = replay::AFTER_HELP)]
     Replay(replay::Arguments),
     /// Give dead tasks up: they become cancelled, and free their keys
-    #[command(after_help = "Example:\n  postrider dead discard --kind mail.send --until 7d --reason 'too late now'")]
+    #[command(
+        after_help = "Example:\n  postrider dead discard --kind mail.send --until 7d --reason 'too late now'"
+    )]
     Discard(Bulk),
     /// Print dead tasks with their payloads, as JSON Lines that `enqueue --file` takes
-    #[command(after_help = "Example:\n  postrider dead export --kind payment.charge > charges.jsonl")]
+    #[command(
+        after_help = "Example:\n  postrider dead export --kind payment.charge > charges.jsonl"
+    )]
     Export(Filter),
 }
 
@@ -58,8 +63,14 @@ impl Command {
     }
 }
 
-async fn summarise(filter: Filter, grouping: Grouping, limit: u32, settings: &Settings) -> Result<()> {
-    let mut causes = settings.admin().await?.dead_summary(filter, grouping, None, limit + 1).await?;
+async fn summarise(
+    filter: Filter,
+    grouping: Grouping,
+    limit: u32,
+    settings: &Settings,
+) -> Result<()> {
+    let mut causes =
+        settings.admin().await?.dead_summary(filter, grouping, None, limit + 1).await?;
     let has_more = cut_page(&mut causes, limit);
     if settings.json {
         print_json(&causes)?;
@@ -71,7 +82,10 @@ async fn summarise(filter: Filter, grouping: Grouping, limit: u32, settings: &Se
             vec![count.to_string(), kind, code, instant(first_at), instant(last_at), message]
         };
         let message = if grouping == Grouping::Message { "MESSAGE" } else { "EXAMPLE" };
-        print_table(&["TASKS", "KIND", "ERROR CODE", "FIRST", "LAST", message], causes.into_iter().map(row))?;
+        print_table(
+            &["TASKS", "KIND", "ERROR CODE", "FIRST", "LAST", message],
+            causes.into_iter().map(row),
+        )?;
     }
     if has_more {
         note("There are more groups; raise --limit.");
@@ -81,7 +95,8 @@ async fn summarise(filter: Filter, grouping: Grouping, limit: u32, settings: &Se
 
 async fn export(filter: Filter, settings: &Settings) -> Result<()> {
     let (mut admin, mut output) = (settings.admin().await?, BufWriter::new(io::stdout()));
-    let progress = if io::stdout().is_terminal() { indicatif::ProgressBar::hidden() } else { progress(None) };
+    let progress =
+        if io::stdout().is_terminal() { indicatif::ProgressBar::hidden() } else { progress(None) };
     let [opening, comma, closing] = if settings.json { ["[\n", ",", "]\n"] } else { [""; 3] };
     write!(output, "{opening}")?;
     let write = |task: &_| {

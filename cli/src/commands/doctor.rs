@@ -1,9 +1,12 @@
 use anyhow::{Result, ensure};
 use clap::Args;
+use postrider_admin::{
+    doctor::{Patience, examine},
+    format::count,
+};
 
 use crate::{
-    admin::doctor::{Patience, examine},
-    output::{count, note, print_json, print_line, printable},
+    output::{note, print_json, print_line, printable},
     settings::Settings,
 };
 
@@ -18,7 +21,9 @@ impl Arguments {
         let broker = settings.broker_if_set()?;
         let findings = examine(settings.pool()?, broker.as_ref(), &self.patience).await?;
         if broker.is_none() {
-            note("AMQP_URL is not set, so RabbitMQ is known only from what relays and workers say.");
+            note(
+                "AMQP_URL is not set, so RabbitMQ is known only from what relays and workers say.",
+            );
         }
         if settings.json {
             print_json(&findings)?;
@@ -26,7 +31,8 @@ impl Arguments {
             print_line("Nothing is wrong.")?;
         } else {
             for finding in &findings {
-                let (summary, next_step) = (printable(&finding.summary), printable(&finding.next_step));
+                let (summary, next_step) =
+                    (printable(&finding.summary), printable(&finding.next_step));
                 print_line(format!("[{}] {summary}\n  {next_step}\n", finding.cause))?;
             }
         }

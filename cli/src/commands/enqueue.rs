@@ -6,6 +6,7 @@ use std::{
 use anyhow::{Result, anyhow};
 use chrono::{DateTime, Utc};
 use clap::Args;
+use postrider_admin::{Usage, enqueue::enqueue_one, format::count, values};
 use postrider_producer::NewTask;
 use postrider_schema::internal::MAX_JSON_BYTES;
 use postrider_telemetry::internal::continue_trace;
@@ -14,10 +15,9 @@ use tokio::sync::mpsc;
 use tracing::Instrument;
 
 use crate::{
-    admin::enqueue::enqueue_one,
-    output::{count, note, print_json, print_line, progress},
-    settings::{Settings, Usage},
-    task_file, text_file, values,
+    output::{note, print_json, print_line, progress},
+    settings::Settings,
+    task_file, text_file,
 };
 
 pub(super) const AFTER_HELP: &str = r#"Examples:
@@ -79,6 +79,9 @@ struct OneTask {
     /// Your own label, which the task's children inherit
     #[arg(long, value_name = "ID")]
     correlation_id: Option<String>,
+    /// An entry of the task's metadata, which its children inherit; repeat for several
+    #[arg(long, value_name = "K=V", value_parser = values::entry)]
+    metadata: Vec<(String, String)>,
 }
 
 impl Arguments {
@@ -92,20 +95,45 @@ impl Arguments {
 
 impl OneTask {
     fn build(self) -> Result<NewTask> {
-        let payload: &RawValue =
-            serde_json::from_str(self.payload.as_deref().unwrap_or("{}").trim_start_matches('\u{FEFF}'))
-                .map_err(|error| Usage(format!("the payload is not JSON: {error}")))?;
+        let payload: &RawValue = serde_json::from_str(
+            self.payload.as_deref().unwrap_or("{}").trim_start_matches('\u{FEFF}'),
+        )
+        .map_err(|error| Usage(format!("the payload is not JSON: {error}")))?;
         let mut task = NewTask::untyped(self.kind.unwrap_or_default(), payload);
-        task = self.queue.into_iter().fold(task, NewTask::queue);
-        task = self.delay.into_iter().fold(task, NewTask::delay);
-        task = self.scheduled_at.into_iter().fold(task, NewTask::scheduled_at);
-        task = self.expires_in.into_iter().fold(task, NewTask::expires_in);
-        task = self.key.into_iter().fold(task, NewTask::key);
-        task = self.ordering_key.into_iter().fold(task, NewTask::ordering_key);
-        task = self.max_attempts.into_iter().fold(task, NewTask::max_attempts);
-        task = self.timeout.into_iter().fold(task, NewTask::timeout);
-        task = self.correlation_id.into_iter().fold(task, NewTask::correlation_id);
-        Ok(if self.replace { task.replace() } else { task })
+        if let Some(queue) = self.queue {
+            task = task.queue(queue);
+        }
+        if let Some(delay) = self.delay {
+            task = task.delay(delay);
+        }
+        if let Some(scheduled_at) = self.scheduled_at {
+            task = task.scheduled_at(scheduled_at);
+        }
+        if let Some(expires_in) = self.expires_in {
+            task = task.expires_in(expires_in);
+        }
+        if let Some(key) = self.key {
+            task = task.key(key);
+        }
+        if let Some(ordering_key) = self.ordering_key {
+            task = task.ordering_key(ordering_key);
+        }
+        if let Some(max_attempts) = self.max_attempts {
+            task = task.max_attempts(max_attempts);
+        }
+        if let Some(timeout) = self.timeout {
+            task = task.timeout(timeout);
+        }
+        if let Some(correlation_id) = self.correlation_id {
+            task = task.correlation_id(correlation_id);
+        }
+        for (name, value) in self.metadata {
+            task = task.metadata(name, value);
+        }
+        if self.replace {
+            task = task.replace();
+        }
+        Ok(task)
     }
 
     async fn enqueue(self, settings: &Settings) -> Result<()> {
@@ -114,12 +142,12 @@ impl OneTask {
         let span = tracing::info_span!("postrider enqueue");
         // Set for program handlers, so that what they enqueue stays in their trace.
         continue_trace(&span, &std::env::var("TRACEPARENT").unwrap_or_default(), None);
-        let enqueued = enqueue_one(&settings.pool()?, task).instrument(span).await.map_err(|error| {
-            match error.downcast_ref() {
+        let enqueued = enqueue_one(&settings.pool()?, task).instrument(span).await.map_err(
+            |error| match error.downcast_ref() {
                 Some(postrider_producer::Error::Invalid(problem)) => Usage(problem.clone()).into(),
                 _ => error,
-            }
-        })?;
+            },
+        )?;
 
         if settings.json {
             return print_json(

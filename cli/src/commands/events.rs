@@ -1,14 +1,18 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand, value_parser};
+use postrider_admin::{
+    audit::Signature,
+    events::Event,
+    format::{count, instant, or_dash},
+    values,
+};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::{
-    admin::{audit::Signature, events::Event},
-    output::{confirm, count, instant, or_dash, print_json, print_line, print_table, progress},
+    output::{confirm, print_json, print_line, print_table, progress},
     settings::Settings,
-    values,
 };
 
 #[derive(Subcommand)]
@@ -21,10 +25,14 @@ pub(crate) enum Command {
         limit: u32,
     },
     /// Send retained events again, to all subscribers; subscriptions drop those that they have had
-    #[command(after_help = "Example:\n  postrider events republish --since 2h --reason 'the broker lost its disk'")]
+    #[command(
+        after_help = "Example:\n  postrider events republish --since 2h --reason 'the broker lost its disk'"
+    )]
     Republish(Republish),
     /// Give up an event that is stuck, so that those behind it on its ordering key go on
-    #[command(after_help = "Example:\n  postrider events discard 0193f1c2-7a4e-7c3b-9d2a-5b8e1f0a6c47")]
+    #[command(
+        after_help = "Example:\n  postrider events discard 0193f1c2-7a4e-7c3b-9d2a-5b8e1f0a6c47"
+    )]
     Discard {
         /// The event's id
         #[arg(value_parser = values::id)]
@@ -78,22 +86,28 @@ impl Command {
 impl Republish {
     async fn run(self, settings: &Settings) -> Result<()> {
         let mut admin = settings.admin().await?;
-        let (events, mut republished) = (admin.retained(self.since, self.until, self.topic).await?, 0);
+        let (events, mut republished) =
+            (admin.retained(self.since, self.until, self.topic).await?, 0);
         if !self.dry_run {
             if !self.yes && events.count > 0 {
                 confirm(&format!("Really send {} again?", count(events.count, "event")))?;
             }
             let progress = progress(Some(events.count));
-            let outcome = admin.republish(&events, &self.signature, |page| progress.inc(page)).await;
+            let outcome =
+                admin.republish(&events, &self.signature, |page| progress.inc(page)).await;
             progress.finish_and_clear();
             republished = outcome?;
         }
         match (settings.json, self.dry_run) {
-            (true, _) => {
-                print_json(&json!({ "dry_run": self.dry_run, "count": events.count, "republished": republished }))
+            (true, _) => print_json(
+                &json!({ "dry_run": self.dry_run, "count": events.count, "republished": republished }),
+            ),
+            (false, true) => {
+                print_line(format!("Would send {} again.", count(events.count, "event")))
             }
-            (false, true) => print_line(format!("Would send {} again.", count(events.count, "event"))),
-            (false, false) => print_line(format!("Relays will send {} again.", count(republished, "event"))),
+            (false, false) => {
+                print_line(format!("Relays will send {} again.", count(republished, "event")))
+            }
         }
     }
 }
@@ -101,7 +115,17 @@ impl Republish {
 fn print(events: &[Event]) -> Result<()> {
     let row = |event: &Event| {
         let (key, error) = (or_dash(event.ordering_key.as_ref()), or_dash(event.error.as_ref()));
-        vec![event.id.to_string(), event.topic.clone(), key, event.state.clone(), instant(event.created_at), error]
+        vec![
+            event.id.to_string(),
+            event.topic.clone(),
+            key,
+            event.state.clone(),
+            instant(event.created_at),
+            error,
+        ]
     };
-    print_table(&["ID", "TOPIC", "ORDERING KEY", "STATE", "CREATED", "ERROR"], events.iter().map(row))
+    print_table(
+        &["ID", "TOPIC", "ORDERING KEY", "STATE", "CREATED", "ERROR"],
+        events.iter().map(row),
+    )
 }

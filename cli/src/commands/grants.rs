@@ -1,12 +1,12 @@
 use anyhow::Result;
 use clap::Args;
+use postrider_admin::{
+    Admin,
+    audit::Signature,
+    grants::{Role, statements},
+};
 
 use crate::{
-    admin::{
-        Admin,
-        audit::Signature,
-        grants::{Role, statements},
-    },
     output::{note, print_json, print_line},
     settings::Settings,
 };
@@ -28,17 +28,26 @@ pub(crate) struct Arguments {
 
 fn grantee(text: &str) -> Result<String, String> {
     let is_name = (1..=63).contains(&text.len()) && !text.contains(char::is_control);
-    is_name.then(|| text.to_owned()).ok_or("a role's name has 1 to 63 bytes and no control characters".to_owned())
+    is_name
+        .then(|| text.to_owned())
+        .ok_or("a role's name has 1 to 63 bytes and no control characters".to_owned())
 }
 
 impl Arguments {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let statements = statements(self.role, &self.to);
         if self.apply {
-            Admin::connect(settings.direct_pool()?).await?.grant(self.role, &self.to, &self.signature).await?;
+            Admin::connect(settings.direct_pool()?)
+                .await?
+                .grant(self.role, &self.to, &self.signature)
+                .await?;
         }
         if settings.json { print_json(&statements) } else { print_line(statements.join("\n")) }?;
-        note(if self.apply { "Granted." } else { "Nothing has been granted; run these statements, or add --apply." });
+        note(if self.apply {
+            "Granted."
+        } else {
+            "Nothing has been granted; run these statements, or add --apply."
+        });
         Ok(())
     }
 }

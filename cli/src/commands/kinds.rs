@@ -1,14 +1,12 @@
 use anyhow::Result;
 use clap::Subcommand;
+use postrider_admin::limits::{Changes, Scope};
 
 use super::{
     Target,
-    gates::{Limits, UnsetLimits, change, expect_some, list, named_or_all},
+    limit_flags::{LimitFlags, UnsetLimitFlags, change, expect_some, list, named_or_all},
 };
-use crate::{
-    admin::gates::{Changes, Scope},
-    settings::Settings,
-};
+use crate::settings::Settings;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -22,10 +20,12 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  postrider kinds resume mail.send")]
     Resume(Target),
     /// Change a kind's settings
-    #[command(after_help = "Example:\n  postrider kinds set charge --global-concurrency 20 --breaker")]
+    #[command(
+        after_help = "Example:\n  postrider kinds set charge --global-concurrency 20 --breaker"
+    )]
     Set {
         #[command(flatten)]
-        limits: Limits,
+        limits: LimitFlags,
         /// Stop starting tasks while most attempts fail; probe, and ramp back up
         #[arg(long)]
         breaker: bool,
@@ -42,7 +42,7 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  postrider kinds unset charge --rate")]
     Unset {
         #[command(flatten)]
-        limits: UnsetLimits,
+        limits: UnsetLimitFlags,
         /// Only the breaker
         #[arg(long)]
         breaker: bool,
@@ -60,8 +60,11 @@ pub(crate) enum Command {
 impl Command {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let switching = |changes: Changes, switches: [bool; 3], to: bool| {
-            let columns = ["has_breaker", "dead_holds_key", "announces_dead"].into_iter().zip(switches);
-            columns.fold(changes, |changes, (column, is_named)| changes.with(column, is_named.then_some(to)))
+            let columns =
+                ["has_breaker", "dead_holds_key", "announces_dead"].into_iter().zip(switches);
+            columns.fold(changes, |changes, (column, is_named)| {
+                changes.with(column, is_named.then_some(to))
+            })
         };
         let (verb, target, changes) = match self {
             Self::List => return list(Scope::Kind, settings).await,
@@ -70,7 +73,11 @@ impl Command {
             Self::Set { limits, breaker, dead_holds_key, announce_dead, target } => (
                 "set",
                 target,
-                expect_some(switching(limits.changes(), [breaker, dead_holds_key, announce_dead], true))?,
+                expect_some(switching(
+                    limits.changes(),
+                    [breaker, dead_holds_key, announce_dead],
+                    true,
+                ))?,
             ),
             Self::Unset { limits, breaker, dead_holds_key, announce_dead, target } => {
                 let changes = |all| {

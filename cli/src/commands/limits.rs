@@ -1,15 +1,15 @@
 use anyhow::Result;
 use clap::Subcommand;
+use postrider_admin::{
+    limits::{Changes, Scope},
+    values,
+};
 
 use super::{
     Target,
-    gates::{Limits, UnsetLimits, change, expect_some, list, named_or_all},
+    limit_flags::{LimitFlags, UnsetLimitFlags, change, expect_some, list, named_or_all},
 };
-use crate::{
-    admin::gates::{Changes, Scope},
-    settings::Settings,
-    values,
-};
+use crate::settings::Settings;
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
@@ -23,13 +23,15 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  postrider limits resume mailer")]
     Resume(Target),
     /// Make or change a limit that several kinds share
-    #[command(after_help = "Example:\n  postrider limits set mailer --kind mail.send,mail.digest --rate 50/s")]
+    #[command(
+        after_help = "Example:\n  postrider limits set mailer --kind mail.send,mail.digest --rate 50/s"
+    )]
     Set {
         /// All the kinds that share it; repeat, or separate with commas
         #[arg(long, value_delimiter = ',', value_parser = values::name)]
         kind: Vec<String>,
         #[command(flatten)]
-        limits: Limits,
+        limits: LimitFlags,
         #[command(flatten)]
         target: Target,
     },
@@ -37,7 +39,7 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  postrider limits unset mailer")]
     Unset {
         #[command(flatten)]
-        limits: UnsetLimits,
+        limits: UnsetLimitFlags,
         #[command(flatten)]
         target: Target,
     },
@@ -49,12 +51,16 @@ impl Command {
             Self::List => return list(Scope::Limit, settings).await,
             Self::Pause(target) => ("pause", target, Changes::pausing(true)),
             Self::Resume(target) => ("resume", target, Changes::pausing(false)),
-            Self::Set { kind, limits, target } => {
-                ("set", target, expect_some(limits.changes().with("kinds", (!kind.is_empty()).then_some(kind)))?)
-            }
-            Self::Unset { limits, target } => {
-                ("unset", target, named_or_all(|all| limits.changes(all).with("kinds", all.then(Vec::<String>::new))))
-            }
+            Self::Set { kind, limits, target } => (
+                "set",
+                target,
+                expect_some(limits.changes().with("kinds", (!kind.is_empty()).then_some(kind)))?,
+            ),
+            Self::Unset { limits, target } => (
+                "unset",
+                target,
+                named_or_all(|all| limits.changes(all).with("kinds", all.then(Vec::<String>::new))),
+            ),
         };
         change(Scope::Limit, verb, target, changes, settings).await
     }

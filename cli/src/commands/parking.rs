@@ -1,13 +1,16 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use clap::{Subcommand, value_parser};
+use postrider_admin::{
+    audit::Signature,
+    format::{count, instant},
+};
 use postrider_broker::Parked;
 use serde::Serialize;
 use serde_json::json;
 
 use crate::{
-    admin::audit::Signature,
-    output::{confirm, count, instant, note, print_json, print_line, print_table},
+    output::{confirm, note, print_json, print_line, print_table},
     settings::Settings,
 };
 
@@ -67,13 +70,19 @@ impl Command {
                     if !yes {
                         confirm(&format!("Really purge {}?", count(parked, "message")))?;
                     }
-                    admin.record_action(&signature, "parking purge", json!({ "messages": parked })).await?;
+                    admin
+                        .record_action(&signature, "parking purge", json!({ "messages": parked }))
+                        .await?;
                     purged = inspector.purge_parked().await?.into();
                 }
                 inspector.close().await;
                 match (settings.json, dry_run) {
-                    (true, _) => print_json(&json!({ "dry_run": dry_run, "count": parked, "purged": purged })),
-                    (false, true) => print_line(format!("Would purge {}.", count(parked, "message"))),
+                    (true, _) => print_json(
+                        &json!({ "dry_run": dry_run, "count": parked, "purged": purged }),
+                    ),
+                    (false, true) => {
+                        print_line(format!("Would purge {}.", count(parked, "message")))
+                    }
                     (false, false) => print_line(format!("Purged {}.", count(purged, "message"))),
                 }
             }
@@ -98,7 +107,8 @@ fn list(parked: Vec<Parked>, with_payload: bool, settings: &Settings) -> Result<
         return Ok(());
     }
     let row = |Message { parked_at, routing_key, subscription, reason, bytes, payload }| {
-        let from = subscription.map_or(format!("queue {routing_key}"), |name| format!("subscription {name}"));
+        let from = subscription
+            .map_or(format!("queue {routing_key}"), |name| format!("subscription {name}"));
         let cells = [parked_at.map(instant).unwrap_or_default(), from, bytes.to_string(), reason];
         cells.into_iter().chain(payload).collect()
     };

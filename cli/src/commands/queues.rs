@@ -1,13 +1,16 @@
 use anyhow::Result;
 use clap::{Subcommand, value_parser};
+use postrider_admin::{
+    format::{instant, or_dash},
+    queues::Queue,
+};
 
 use super::{
     Target,
-    gates::{Limits, UnsetLimits, expect_some, named_or_all, rate_with_burst},
+    limit_flags::{LimitFlags, UnsetLimitFlags, expect_some, named_or_all, rate_with_burst},
 };
 use crate::{
-    admin::queues::Queue,
-    output::{instant, or_dash, print_json, print_table},
+    output::{print_json, print_table},
     settings::Settings,
 };
 
@@ -23,13 +26,15 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  postrider queues resume payments")]
     Resume(Target),
     /// Change a queue's settings; the fleet follows within 2 s
-    #[command(after_help = "Example:\n  postrider queues set imports --worker-concurrency 4 --rate 100/s")]
+    #[command(
+        after_help = "Example:\n  postrider queues set imports --worker-concurrency 4 --rate 100/s"
+    )]
     Set {
         /// The slots of each worker, in place of what its code says
         #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
         worker_concurrency: Option<u32>,
         #[command(flatten)]
-        limits: Limits,
+        limits: LimitFlags,
         /// The most tasks in one RabbitMQ message; raise it for many short tasks
         #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1000))]
         bundle: Option<u16>,
@@ -49,7 +54,7 @@ pub(crate) enum Command {
         #[arg(long)]
         worker_concurrency: bool,
         #[command(flatten)]
-        limits: UnsetLimits,
+        limits: UnsetLimitFlags,
         /// Only the bundle size
         #[arg(long)]
         bundle: bool,
@@ -70,24 +75,49 @@ impl Command {
         match &self {
             Self::List => {}
             Self::Pause(target) => admin.set_paused(&target.name, true, &target.signature).await?,
-            Self::Resume(target) => admin.set_paused(&target.name, false, &target.signature).await?,
-            Self::Set { worker_concurrency, limits, bundle, max_backlog, announce_dead, target } => {
+            Self::Resume(target) => {
+                admin.set_paused(&target.name, false, &target.signature).await?
+            }
+            Self::Set {
+                worker_concurrency,
+                limits,
+                bundle,
+                max_backlog,
+                announce_dead,
+                target,
+            } => {
                 let changes = limits.changes().with("worker_concurrency", *worker_concurrency);
                 let changes = changes.with("announces_dead", announce_dead.then_some(true));
-                let changes = expect_some(changes.with("bundle", *bundle).with("max_backlog", *max_backlog))?;
+                let changes =
+                    expect_some(changes.with("bundle", *bundle).with("max_backlog", *max_backlog))?;
                 admin.change_queue(&target.name, "set", &changes, &target.signature).await?;
             }
-            Self::Unset { worker_concurrency, limits, bundle, max_backlog, announce_dead, target } => {
+            Self::Unset {
+                worker_concurrency,
+                limits,
+                bundle,
+                max_backlog,
+                announce_dead,
+                target,
+            } => {
                 let changes = named_or_all(|all| {
-                    let changes = limits.changes(all).clearing("worker_concurrency", all || *worker_concurrency);
-                    let changes = changes.with("announces_dead", (all || *announce_dead).then_some(false));
-                    changes.clearing("bundle", all || *bundle).clearing("max_backlog", all || *max_backlog)
+                    let changes = limits
+                        .changes(all)
+                        .clearing("worker_concurrency", all || *worker_concurrency);
+                    let changes =
+                        changes.with("announces_dead", (all || *announce_dead).then_some(false));
+                    changes
+                        .clearing("bundle", all || *bundle)
+                        .clearing("max_backlog", all || *max_backlog)
                 });
                 admin.change_queue(&target.name, "unset", &changes, &target.signature).await?;
             }
         }
         let mut queues = admin.queues().await?;
-        let (Self::Pause(target) | Self::Resume(target) | Self::Set { target, .. } | Self::Unset { target, .. }) = self
+        let (Self::Pause(target)
+        | Self::Resume(target)
+        | Self::Set { target, .. }
+        | Self::Unset { target, .. }) = self
         else {
             return if settings.json { print_json(&queues) } else { print(&queues) };
         };
@@ -110,6 +140,16 @@ fn print(queues: &[Queue]) -> Result<()> {
             or_dash(queue.paused_at.map(instant)),
         ]
     };
-    let header = ["QUEUE", "WORKERS", "SLOTS", "PER WORKER", "GLOBAL", "RATE", "BUNDLE", "MAX BACKLOG", "PAUSED SINCE"];
+    let header = [
+        "QUEUE",
+        "WORKERS",
+        "SLOTS",
+        "PER WORKER",
+        "GLOBAL",
+        "RATE",
+        "BUNDLE",
+        "MAX BACKLOG",
+        "PAUSED SINCE",
+    ];
     print_table(&header, queues.iter().map(row))
 }

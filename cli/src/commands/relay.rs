@@ -2,12 +2,10 @@ use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use postrider_relay::{Relay, RelayBuilder, shutdown_signal};
+use postrider_admin::{Usage, values};
+use postrider_relay::{Relay, shutdown_signal};
 
-use crate::{
-    settings::{Settings, Usage},
-    values,
-};
+use crate::settings::Settings;
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -20,7 +18,8 @@ pub(crate) struct Arguments {
     /// How long published events are kept, to be sent again [default: 24h]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     event_retention: Option<Duration>,
-    /// When RabbitMQ has lost its data, send the events of this last period again, before any new one
+    /// When RabbitMQ has lost its data, send the events of this last period again, before any new
+    /// one
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     republish_after_loss: Option<Duration>,
     /// How often to look for lost tickets, stuck attempts and old history [default: 5s]
@@ -32,12 +31,24 @@ impl Arguments {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let _telemetry = settings.telemetry("postrider-relay")?;
         let mut relay = Relay::builder(settings.pool()?, settings.amqp_url()?);
-        relay = self.listen.into_iter().fold(relay, RelayBuilder::listen);
-        relay = self.retention.into_iter().fold(relay, RelayBuilder::retention);
-        relay = self.event_retention.into_iter().fold(relay, RelayBuilder::event_retention);
-        relay = self.republish_after_loss.into_iter().fold(relay, RelayBuilder::republish_after_loss);
-        relay = self.sweep_interval.into_iter().fold(relay, RelayBuilder::sweep_interval);
-        relay = settings.direct_options()?.into_iter().fold(relay, RelayBuilder::direct_connection);
+        if let Some(listen) = self.listen {
+            relay = relay.listen(listen);
+        }
+        if let Some(retention) = self.retention {
+            relay = relay.retention(retention);
+        }
+        if let Some(event_retention) = self.event_retention {
+            relay = relay.event_retention(event_retention);
+        }
+        if let Some(republish_after_loss) = self.republish_after_loss {
+            relay = relay.republish_after_loss(republish_after_loss);
+        }
+        if let Some(sweep_interval) = self.sweep_interval {
+            relay = relay.sweep_interval(sweep_interval);
+        }
+        if let Some(options) = settings.direct_options()? {
+            relay = relay.direct_connection(options);
+        }
         Ok(relay.build().map_err(|error| Usage(error.to_string()))?.run(shutdown_signal()).await?)
     }
 }

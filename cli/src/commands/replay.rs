@@ -4,14 +4,19 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use postrider_admin::{
+    Usage,
+    format::{count, seconds},
+    replay::{Correction, Guards},
+    values,
+};
 use serde_json::json;
 
 use super::{bulk::Bulk, replays};
 use crate::{
-    admin::replay::{Correction, Guards},
-    output::{count, note, print_json, seconds},
-    settings::{Settings, Usage},
-    text_file, values,
+    output::{note, print_json},
+    settings::Settings,
+    text_file,
 };
 
 pub(super) const AFTER_HELP: &str = r#"Relays carry the replay out, so it goes on if you leave. See `postrider replays`.
@@ -42,17 +47,19 @@ pub(crate) struct Arguments {
 
 /// Read here rather than by clap, which would repeat a bad payload in its error.
 fn payload(argument: &str) -> Result<String> {
-    let text = argument
-        .strip_prefix('@')
-        .map_or(Ok(argument.to_owned()), |path| text_file::read(Path::new(path), MAX_FILE_MEBIBYTES))?;
+    let text = argument.strip_prefix('@').map_or(Ok(argument.to_owned()), |path| {
+        text_file::read(Path::new(path), MAX_FILE_MEBIBYTES)
+    })?;
     Ok(values::json(&text).map_err(|problem| Usage(format!("--payload: {problem}")))?)
 }
 
 impl Arguments {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let Self { bulk, guards, .. } = &self;
-        let correction =
-            Correction { queue: self.to_queue.clone(), payload: self.payload.as_deref().map(payload).transpose()? };
+        let correction = Correction {
+            queue: self.to_queue.clone(),
+            payload: self.payload.as_deref().map(payload).transpose()?,
+        };
         if correction.payload.is_some() && bulk.filter().id.len() != 1 {
             bail!(Usage("--payload corrects one task; name it by its id".to_owned()));
         }
@@ -60,19 +67,31 @@ impl Arguments {
         let selection = admin.select(bulk.filter().dead(), bulk.limit).await?.without_expired();
         let preview = admin.preview(&selection).await?;
         let duration = guards.duration(preview.count).as_secs_f64();
-        let deed = format!("replay {} in about {}", count(preview.count, "task"), seconds(duration.max(1.0)));
+        let deed = format!(
+            "replay {} in about {}",
+            count(preview.count, "task"),
+            seconds(duration.max(1.0))
+        );
 
         let mut replay = None;
         if bulk.agree(&preview, "dead", &deed, settings)? {
-            let started = admin.start_replay(&selection, &correction, guards, &bulk.signature).await?;
+            let started =
+                admin.start_replay(&selection, &correction, guards, &bulk.signature).await?;
             let id = started.id;
-            note(format!("Replay {id} has started. It goes on if you leave; `postrider replays stop {id}` stops it."));
-            replay = Some(if self.detach { started } else { replays::follow(&mut admin, started).await? });
+            note(format!(
+                "Replay {id} has started. It goes on if you leave; `postrider replays stop {id}` stops it."
+            ));
+            replay = Some(if self.detach {
+                started
+            } else {
+                replays::follow(&mut admin, started).await?
+            });
         }
         if settings.json {
             let mut answer = bulk.describe(&preview);
             answer["duration_seconds"] = json!(duration as u64);
-            answer["expired"] = json!(preview.expired + replay.as_ref().map_or(0, |replay| replay.expired));
+            answer["expired"] =
+                json!(preview.expired + replay.as_ref().map_or(0, |replay| replay.expired));
             answer["replayed"] = json!(replay.as_ref().map_or(0, |replay| replay.replayed));
             answer["replay"] = json!(replay);
             print_json(&answer)?;

@@ -2,14 +2,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use clap::{Subcommand, value_parser};
+use postrider_admin::{
+    Admin,
+    audit::Signature,
+    format::{count, instant},
+    replay::{Guards, Replay, State},
+};
 
 use crate::{
-    admin::{
-        Admin,
-        audit::Signature,
-        replay::{Guards, Replay, State},
-    },
-    output::{count, instant, note, print_json, print_line, print_table, progress},
+    output::{note, print_json, print_line, print_table, progress},
     settings::Settings,
 };
 
@@ -36,7 +37,9 @@ pub(crate) enum Command {
         id: i64,
     },
     /// Send no more of a replay's tasks; those in flight go on
-    #[command(after_help = "Example:\n  postrider replays stop 12 --reason 'the bank is slow again'")]
+    #[command(
+        after_help = "Example:\n  postrider replays stop 12 --reason 'the bank is slow again'"
+    )]
     Stop {
         /// The replay
         id: i64,
@@ -65,7 +68,11 @@ impl Command {
             Self::List { limit } => return list(&admin.replays(None, limit).await?, settings),
             Self::Stop { id, signature } => {
                 let replay = admin.stop_replay(id, &signature).await?;
-                return if settings.json { print_json(&replay) } else { print_line(describe(&replay)) };
+                return if settings.json {
+                    print_json(&replay)
+                } else {
+                    print_line(describe(&replay))
+                };
             }
             Self::Watch { id } => (admin.replay(id).await?, true),
             Self::Resume { id, detach, guards, signature } => {
@@ -98,7 +105,9 @@ pub(super) async fn follow(admin: &mut Admin, mut replay: Replay) -> Result<Repl
         }
         tokio::time::sleep(REFRESH).await;
         let latest = admin.replay(id).await;
-        let latest = latest.map_err(|error| anyhow!("{error}; the replay goes on: postrider replays watch {id}"))?;
+        let latest = latest.map_err(|error| {
+            anyhow!("{error}; the replay goes on: postrider replays watch {id}")
+        })?;
         if (latest.waiting, latest.in_flight) != (replay.waiting, replay.in_flight) {
             moved_at = Instant::now();
         }
@@ -108,7 +117,9 @@ pub(super) async fn follow(admin: &mut Admin, mut replay: Replay) -> Result<Repl
     }
     progress.finish_and_clear();
     if replay.state == State::Running && (replay.is_blocked || replay.waiting > 0) {
-        note("The replay is waiting for a relay or for its tasks to end; `postrider doctor` says why.");
+        note(
+            "The replay is waiting for a relay or for its tasks to end; `postrider doctor` says why.",
+        );
     }
     Ok(replay)
 }
@@ -137,17 +148,22 @@ fn describe(replay: &Replay) -> String {
         (replay.expired, "expired"),
         (replay.waiting, "to go"),
     ];
-    let outcomes =
-        outcomes.iter().filter(|(tasks, _)| *tasks > 0).map(|(tasks, outcome)| format!(", {tasks} {outcome}"));
+    let outcomes = outcomes
+        .iter()
+        .filter(|(tasks, _)| *tasks > 0)
+        .map(|(tasks, outcome)| format!(", {tasks} {outcome}"));
     let (id, state, replayed) = (replay.id, replay.state.as_str(), count(replay.replayed, "task"));
     format!("Replay {id} is {state}. Replayed {replayed}{}.", outcomes.collect::<String>())
 }
 
 fn list(replays: &[Replay], settings: &Settings) -> Result<()> {
     let row = |replay: &Replay| {
-        let counts = [replay.total, replay.waiting, replay.in_flight, replay.succeeded, replay.failed];
-        let start = [replay.id.to_string(), replay.state.as_str().to_owned(), instant(replay.started_at)];
-        let signature = [&replay.actor, &replay.reason].map(|text| text.clone().unwrap_or_default());
+        let counts =
+            [replay.total, replay.waiting, replay.in_flight, replay.succeeded, replay.failed];
+        let start =
+            [replay.id.to_string(), replay.state.as_str().to_owned(), instant(replay.started_at)];
+        let signature =
+            [&replay.actor, &replay.reason].map(|text| text.clone().unwrap_or_default());
         start.into_iter().chain(counts.map(|tasks| tasks.to_string())).chain(signature).collect()
     };
     if settings.json {
@@ -156,7 +172,18 @@ fn list(replays: &[Replay], settings: &Settings) -> Result<()> {
         note("There is no replay.");
         Ok(())
     } else {
-        let header = ["ID", "STATE", "BEGAN", "TASKS", "TO GO", "IN FLIGHT", "SUCCEEDED", "FAILED", "BY", "REASON"];
+        let header = [
+            "ID",
+            "STATE",
+            "BEGAN",
+            "TASKS",
+            "TO GO",
+            "IN FLIGHT",
+            "SUCCEEDED",
+            "FAILED",
+            "BY",
+            "REASON",
+        ];
         print_table(&header, replays.iter().map(row))
     }
 }

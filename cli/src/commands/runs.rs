@@ -3,17 +3,18 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use clap::{Args, value_parser};
+use postrider_admin::{
+    format::{count, or_dash, plain_instant, span, window},
+    runs::{Run, RunDetail},
+    values,
+};
 use serde_json::json;
 use uuid::Uuid;
 
 use super::Target;
 use crate::{
-    admin::runs::{Run, RunDetail},
-    output::{
-        confirm, count, note, or_dash, plain_instant, print_json, print_line, print_table, printable, span, window,
-    },
+    output::{confirm, note, print_json, print_line, print_table, printable},
     settings::Settings,
-    values,
 };
 
 #[derive(Args)]
@@ -36,7 +37,11 @@ impl List {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let mut admin = settings.admin().await?;
         if let Some(id) = self.id {
-            return show(&admin.run(id, 0, self.limit, settings.jaeger_url()).await?, self.limit, settings);
+            return show(
+                &admin.run(id, 0, self.limit, settings.jaeger_url()).await?,
+                self.limit,
+                settings,
+            );
         }
         let runs = admin.runs(self.name.as_deref(), self.after, self.limit).await?;
         if let Some(name) = self.name.filter(|_| runs.is_empty()) {
@@ -68,7 +73,9 @@ pub(crate) struct RunNow {
 impl RunNow {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let mut admin = settings.admin().await?;
-        let id = admin.run_now(&self.target.name, self.worker.as_deref(), &self.target.signature).await?;
+        let id = admin
+            .run_now(&self.target.name, self.worker.as_deref(), &self.target.signature)
+            .await?;
         let RunDetail { run, .. } = admin.run(id, 0, 0, None).await?;
         if run.state == "waiting" {
             note("It starts once the schedule's earlier runs have ended.");
@@ -99,8 +106,15 @@ impl Backfill {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let (mut admin, Target { name, signature }) = (settings.admin().await?, &self.target);
         let windows = admin.past_windows(name, self.since, self.until).await?;
-        let period = windows.first().zip(windows.last()).map(|(first, last)| window((first.start, last.end)));
-        let runs = format!("{} for {}", count(windows.len() as u64, "run"), period.as_deref().unwrap_or("this period"));
+        let period = windows
+            .first()
+            .zip(windows.last())
+            .map(|(first, last)| window((first.start, last.end)));
+        let runs = format!(
+            "{} for {}",
+            count(windows.len() as u64, "run"),
+            period.as_deref().unwrap_or("this period")
+        );
         let mut ids = Vec::new();
         if !self.dry_run && !windows.is_empty() {
             if !self.yes {
@@ -123,14 +137,21 @@ fn print(runs: &[Run]) -> Result<()> {
             run.id.to_string(),
             or_dash(run.schedule.as_ref()),
             run.cause.clone(),
-            run.reason.as_ref().map_or(run.state.clone(), |reason| format!("{} ({reason})", run.state)),
-            or_dash(run.window_start.zip(run.window_end).map(window).or(run.instant.map(plain_instant))),
+            run.reason
+                .as_ref()
+                .map_or(run.state.clone(), |reason| format!("{} ({reason})", run.state)),
+            or_dash(
+                run.window_start.zip(run.window_end).map(window).or(run.instant.map(plain_instant)),
+            ),
             format!("{}/{}", run.succeeded, run.total),
             run.dead.to_string(),
             or_dash(run.finished_at.filter(|_| run.total > 0).map(|end| span(run.created_at, end))),
         ]
     };
-    print_table(&["RUN", "SCHEDULE", "CAUSE", "STATE", "WINDOW", "SUCCEEDED", "DEAD", "TOOK"], runs.iter().map(row))
+    print_table(
+        &["RUN", "SCHEDULE", "CAUSE", "STATE", "WINDOW", "SUCCEEDED", "DEAD", "TOOK"],
+        runs.iter().map(row),
+    )
 }
 
 fn show(detail: &RunDetail, limit: u32, settings: &Settings) -> Result<()> {
@@ -142,12 +163,19 @@ fn show(detail: &RunDetail, limit: u32, settings: &Settings) -> Result<()> {
     }
     print(std::slice::from_ref(&detail.run))?;
     for task in &detail.tasks {
-        let place = task.shard.map_or(format!("then {}", task.kind), |number| format!("shard {number}"));
-        let parameter = task.parameter.as_ref().map(|value| format!(" ({value})")).unwrap_or_default();
-        print_line(format!("\n{}", printable(&format!("{place}{parameter}: {}, task {}", task.state, task.id))))?;
+        let place =
+            task.shard.map_or(format!("then {}", task.kind), |number| format!("shard {number}"));
+        let parameter =
+            task.parameter.as_ref().map(|value| format!(" ({value})")).unwrap_or_default();
+        print_line(format!(
+            "\n{}",
+            printable(&format!("{place}{parameter}: {}, task {}", task.state, task.id))
+        ))?;
         for attempt in &task.attempts {
-            let (outcome, trace) =
-                (attempt.outcome.as_deref(), attempt.trace_url.as_ref().or(attempt.trace_id.as_ref()));
+            let (outcome, trace) = (
+                attempt.outcome.as_deref(),
+                attempt.trace_url.as_ref().or(attempt.trace_id.as_ref()),
+            );
             let trace = trace.map(|trace| format!(", trace {trace}")).unwrap_or_default();
             print_line(printable(&format!(
                 "  attempt {}: {} on {}{trace}",

@@ -6,19 +6,22 @@ use std::{
 use anyhow::{Result, anyhow};
 use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand, value_parser};
+use postrider_admin::{
+    Usage,
+    audit::Signature,
+    format::{count, or_dash, plain_instant, window},
+    schedule_input::ScheduleInput,
+    schedules::{Put, Schedule},
+    values,
+};
 use serde_json::{json, value::RawValue};
 
 use super::{Target, runs};
 use crate::{
-    admin::{
-        audit::Signature,
-        schedule_input::ScheduleInput,
-        schedules::{Put, Schedule},
-    },
-    output::{count, note, or_dash, plain_instant, print_json, print_line, print_table, progress, window},
+    output::{note, print_json, print_line, print_table, progress},
     schedule_file,
-    settings::{Settings, Usage},
-    text_file, values,
+    settings::Settings,
+    text_file,
 };
 
 const MAX_FILE_MEBIBYTES: u64 = 16;
@@ -70,7 +73,9 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  postrider schedules list")]
     List,
     /// Print the next instants of an expression; needs no database
-    #[command(after_help = "Example:\n  postrider schedules preview --cron '0 0 9 LW * ?' --tz America/New_York")]
+    #[command(
+        after_help = "Example:\n  postrider schedules preview --cron '0 0 9 LW * ?' --tz America/New_York"
+    )]
     Preview(Preview),
     /// List runs, or show one run's shards with their attempts and traces
     #[command(
@@ -81,7 +86,9 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  postrider schedules run reconcile --worker canary")]
     Run(runs::RunNow),
     /// Run past windows
-    #[command(after_help = "Example:\n  postrider schedules backfill reconcile --since 2027-03-01 --until 2027-03-08")]
+    #[command(
+        after_help = "Example:\n  postrider schedules backfill reconcile --since 2027-03-01 --until 2027-03-08"
+    )]
     Backfill(runs::Backfill),
     /// Fire no more; runs that have begun go on
     #[command(after_help = "Example:\n  postrider schedules pause reconcile")]
@@ -109,7 +116,9 @@ impl Command {
                 }
                 show(admin.schedule(&schedules[0].name).await?, settings)
             }
-            Self::Apply { file, dry_run, signature } => apply(file, dry_run, &signature, settings).await,
+            Self::Apply { file, dry_run, signature } => {
+                apply(file, dry_run, &signature, settings).await
+            }
             Self::List => {
                 let schedules = settings.admin().await?.schedules("", i32::MAX as u32).await?;
                 if settings.json { print_json(&schedules) } else { print(&schedules) }
@@ -119,7 +128,10 @@ impl Command {
             Self::Run(run) => run.run(settings).await,
             Self::Backfill(backfill) => backfill.run(settings).await,
             Self::Pause(Target { name, signature }) | Self::Resume(Target { name, signature }) => {
-                show(settings.admin().await?.pause_schedule(&name, is_pause, &signature).await?, settings)
+                show(
+                    settings.admin().await?.pause_schedule(&name, is_pause, &signature).await?,
+                    settings,
+                )
             }
             Self::Remove(Target { name, signature }) => {
                 settings.admin().await?.remove_schedule(&name, &signature).await?;
@@ -133,19 +145,33 @@ impl Command {
     }
 }
 
-async fn apply(file: PathBuf, is_dry_run: bool, signature: &Signature, settings: &Settings) -> Result<()> {
+async fn apply(
+    file: PathBuf,
+    is_dry_run: bool,
+    signature: &Signature,
+    settings: &Settings,
+) -> Result<()> {
     let refused = |problem: String| anyhow!("{}: {problem}; nothing was changed", file.display());
-    let schedules = schedule_file::read(&text_file::read(&file, MAX_FILE_MEBIBYTES)?).map_err(refused)?;
+    let schedules =
+        schedule_file::read(&text_file::read(&file, MAX_FILE_MEBIBYTES)?).map_err(refused)?;
     let (mut admin, progress) = (settings.admin().await?, progress(Some(schedules.len() as u64)));
-    let applied = admin.put_schedules(&schedules, Put::Apply { is_dry_run }, signature, || progress.inc(1)).await;
+    let applied = admin
+        .put_schedules(&schedules, Put::Apply { is_dry_run }, signature, || progress.inc(1))
+        .await;
     progress.finish_and_clear();
     let applied = applied?;
     if settings.json {
         return print_json(&applied);
     }
-    let (unchanged, changed): (Vec<_>, Vec<_>) = applied.iter().partition(|one| one.change == "unchanged");
+    let (unchanged, changed): (Vec<_>, Vec<_>) =
+        applied.iter().partition(|one| one.change == "unchanged");
     for one in changed {
-        print_line(format!("{}{} {}", if is_dry_run { "would be " } else { "" }, one.change, one.name))?;
+        print_line(format!(
+            "{}{} {}",
+            if is_dry_run { "would be " } else { "" },
+            one.change,
+            one.name
+        ))?;
     }
     print_line(format!("{} unchanged.", count(unchanged.len() as u64, "schedule")))
 }
@@ -155,15 +181,15 @@ fn show(schedule: Schedule, settings: &Settings) -> Result<()> {
 }
 
 fn print(schedules: &[Schedule]) -> Result<()> {
-    let row = |Schedule { settings, state, standing, .. }: &Schedule| {
-        let success = standing.last_success.as_ref();
+    let row = |Schedule { settings, state, record, .. }: &Schedule| {
+        let success = record.last_success.as_ref();
         vec![
             settings.name.clone(),
             settings.cron.clone(),
             or_dash(settings.tz.as_ref()),
             settings.kind.clone(),
-            standing.next_at.map_or((*state).to_owned(), plain_instant),
-            or_dash(standing.last_run.as_ref().map(|run| &run.state)),
+            record.next_at.map_or((*state).to_owned(), plain_instant),
+            or_dash(record.last_run.as_ref().map(|run| &run.state)),
             or_dash(success.map(|success| plain_instant(success.at))),
             or_dash(success.map(|success| window((success.window_start, success.window_end)))),
         ]
@@ -199,9 +225,12 @@ pub(crate) struct Preview {
 impl Preview {
     fn run(self, settings: &Settings) -> Result<()> {
         let Self { cron, dialect, tz, except, from, count } = self;
-        let (input, from) =
-            (ScheduleInput { cron, dialect, tz, except, ..Default::default() }, from.unwrap_or_else(Utc::now));
-        let timetable = input.timing().and_then(|timing| timing.firing_after(from)).map_err(Usage)?;
+        let (input, from) = (
+            ScheduleInput { cron, dialect, tz, except, ..Default::default() },
+            from.unwrap_or_else(Utc::now),
+        );
+        let timetable =
+            input.timing().and_then(|timing| timing.firing_after(from)).map_err(Usage)?;
         let mut instants = timetable.after(from).take(count as usize);
         if settings.json {
             return print_json(&instants.collect::<Vec<_>>());

@@ -6,12 +6,15 @@ use std::{
 use anyhow::Result;
 use chrono::Utc;
 use clap::Args;
+use postrider_admin::{
+    format::{instant, seconds},
+    status::{Spread, Status},
+    values,
+};
 
 use crate::{
-    admin::status::{Spread, Status},
-    output::{instant, note, print_json, print_line, print_table, printable, printable_json, seconds},
+    output::{note, print_json, print_line, print_table, printable, printable_json},
     settings::Settings,
-    values,
 };
 
 const REFRESH: Duration = Duration::from_secs(2);
@@ -44,8 +47,10 @@ impl Arguments {
         };
         loop {
             let started = Instant::now();
-            let lines =
-                admin.status(self.window).await.map(|lines| lines.into_iter().filter(is_wanted).collect::<Vec<_>>());
+            let lines = admin
+                .status(self.window)
+                .await
+                .map(|lines| lines.into_iter().filter(is_wanted).collect::<Vec<_>>());
             if !self.watch {
                 return if settings.json { print_json(&lines?) } else { print(&lines?) };
             }
@@ -57,25 +62,47 @@ impl Arguments {
                 ))?;
             }
             match lines {
-                Ok(lines) if settings.json => print_line(printable_json(&serde_json::to_string(&lines)?))?,
+                Ok(lines) if settings.json => {
+                    print_line(printable_json(&serde_json::to_string(&lines)?))?
+                }
                 Ok(lines) => print(&lines)?,
                 Err(error) => note(format!("{}; trying again", printable(&error.to_string()))),
             }
-            tokio::time::sleep((started.elapsed() * PAUSE_PER_READING).clamp(REFRESH, REFRESH * 15)).await;
+            tokio::time::sleep(
+                (started.elapsed() * PAUSE_PER_READING).clamp(REFRESH, REFRESH * 15),
+            )
+            .await;
         }
     }
 }
 
 fn print(lines: &[Status]) -> Result<()> {
-    let Some(first) = lines.first() else { return print_line("No task waits, runs, is dead or has just finished.") };
-    let header =
-        ["QUEUE", "KIND", "DUE", "HELD", "RUNNING", "SCHEDULED", "DEAD", "OLDEST", "IN/S (λ)", "DONE/S (μ)", "DRAIN"];
+    let Some(first) = lines.first() else {
+        return print_line("No task waits, runs, is dead or has just finished.");
+    };
+    let header = [
+        "QUEUE",
+        "KIND",
+        "DUE",
+        "HELD",
+        "RUNNING",
+        "SCHEDULED",
+        "DEAD",
+        "OLDEST",
+        "IN/S (λ)",
+        "DONE/S (μ)",
+        "DRAIN",
+    ];
     print_table(&header, lines.iter().map(backlog_row))?;
 
     let timed: Vec<_> = lines.iter().filter(|line| line.claim_delay_seconds.is_some()).collect();
     if !timed.is_empty() {
-        print_line(format!("\nOver the last {}, as p50 / p99 / max:", seconds(first.window_seconds)))?;
-        let header = ["QUEUE", "KIND", "FIRST-START DELAY", "CLAIM DELAY", "RUN TIME", "END TO END"];
+        print_line(format!(
+            "\nOver the last {}, as p50 / p99 / max:",
+            seconds(first.window_seconds)
+        ))?;
+        let header =
+            ["QUEUE", "KIND", "FIRST-START DELAY", "CLAIM DELAY", "RUN TIME", "END TO END"];
         print_table(&header, timed.into_iter().map(delay_row))?;
     }
     Ok(())
@@ -99,15 +126,23 @@ fn backlog_row(line: &Status) -> Vec<String> {
         line.oldest_due_age_seconds.map_or("-".to_owned(), seconds),
         rate(line.arrivals_per_second),
         rate(line.completions_per_second),
-        line.drain_seconds
-            .map_or("growing".to_owned(), |drain| if drain > 0.0 { seconds(drain) } else { "-".to_owned() }),
+        line.drain_seconds.map_or("growing".to_owned(), |drain| {
+            if drain > 0.0 { seconds(drain) } else { "-".to_owned() }
+        }),
     ]
 }
 
 fn delay_row(line: &Status) -> Vec<String> {
     let cell = |spread: Option<Spread>| {
-        spread.map_or("-".to_owned(), |Spread { p50, p99, max }| [p50, p99, max].map(seconds).join(" / "))
+        spread.map_or("-".to_owned(), |Spread { p50, p99, max }| {
+            [p50, p99, max].map(seconds).join(" / ")
+        })
     };
-    let spreads = [line.first_start_delay_seconds, line.claim_delay_seconds, line.run_seconds, line.end_to_end_seconds];
+    let spreads = [
+        line.first_start_delay_seconds,
+        line.claim_delay_seconds,
+        line.run_seconds,
+        line.end_to_end_seconds,
+    ];
     [line.queue.clone(), line.kind.clone()].into_iter().chain(spreads.map(cell)).collect()
 }

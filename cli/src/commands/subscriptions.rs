@@ -1,22 +1,25 @@
 use anyhow::Result;
 use clap::Subcommand;
+use postrider_admin::{
+    audit::Signature,
+    format::{count, or_dash},
+    subscriptions::{Subscription, SubscriptionInput},
+};
 use postrider_schema::internal::defaults;
 use serde_json::json;
 
 use super::Target;
 use crate::{
-    admin::{
-        audit::Signature,
-        subscriptions::{Subscription, SubscriptionInput},
-    },
-    output::{confirm, count, note, or_dash, print_json, print_line, print_table},
+    output::{confirm, note, print_json, print_line, print_table},
     settings::Settings,
 };
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Add a subscription, or overwrite the one of that name
-    #[command(after_help = "Example:\n  postrider subscriptions add billing --topic 'order.*' --kind invoice.write")]
+    #[command(
+        after_help = "Example:\n  postrider subscriptions add billing --topic 'order.*' --kind invoice.write"
+    )]
     Add {
         #[command(flatten)]
         input: Box<SubscriptionInput>,
@@ -42,7 +45,8 @@ impl Command {
         let (broker, mut admin) = (settings.broker_if_set()?, settings.admin().await?);
         match self {
             Self::Add { input, signature } => {
-                let (added, is_bound) = admin.put_subscription(&input, broker.as_ref(), &signature).await?;
+                let (added, is_bound) =
+                    admin.put_subscription(&input, broker.as_ref(), &signature).await?;
                 if !is_bound {
                     note(
                         "RabbitMQ was not reached, so the subscription gets events only once a relay has bound its queue.",
@@ -60,14 +64,22 @@ impl Command {
                 if settings.json { print_json(&subscriptions) } else { print(&subscriptions) }
             }
             Self::Remove { target: Target { name, signature }, yes } => {
-                if !yes && let waiting @ 1.. = admin.events_waiting_for(&name, broker.as_ref()).await? {
-                    confirm(&format!("Remove {name}, and lose the {} in its queue?", count(waiting, "event")))?;
+                if !yes
+                    && let waiting @ 1.. = admin.events_waiting_for(&name, broker.as_ref()).await?
+                {
+                    confirm(&format!(
+                        "Remove {name}, and lose the {} in its queue?",
+                        count(waiting, "event")
+                    ))?;
                 }
                 match admin.remove_subscription(&name, broker.as_ref(), &signature).await? {
-                    messages if settings.json => print_json(&json!({ "removed": name, "messages": messages })),
-                    Some(messages) => {
-                        print_line(format!("Removed {name}, with {} in its queue.", count(messages.into(), "message")))
+                    messages if settings.json => {
+                        print_json(&json!({ "removed": name, "messages": messages }))
                     }
+                    Some(messages) => print_line(format!(
+                        "Removed {name}, with {} in its queue.",
+                        count(messages.into(), "message")
+                    )),
                     None => print_line(format!("Removed {name}. A relay will delete its queue.")),
                 }
             }
@@ -77,12 +89,29 @@ impl Command {
 
 fn print(subscriptions: &[Subscription]) -> Result<()> {
     let row = |Subscription { settings, traffic, .. }: &Subscription| {
-        let names =
-            [settings.name.clone(), settings.topics.join(" "), settings.kind.clone(), or_dash(settings.queue.as_ref())];
-        let counts = [traffic.received, traffic.duplicates, traffic.not_deduplicated, traffic.parked]
-            .map(|count| count.to_string());
-        [&names[..], &[or_dash(traffic.waiting)], &counts, &[or_dash(traffic.problem.as_ref())]].concat()
+        let names = [
+            settings.name.clone(),
+            settings.topics.join(" "),
+            settings.kind.clone(),
+            or_dash(settings.queue.as_ref()),
+        ];
+        let counts =
+            [traffic.received, traffic.duplicates, traffic.not_deduplicated, traffic.parked]
+                .map(|count| count.to_string());
+        [&names[..], &[or_dash(traffic.waiting)], &counts, &[or_dash(traffic.problem.as_ref())]]
+            .concat()
     };
-    let header = ["NAME", "TOPICS", "KIND", "QUEUE", "WAITING", "RECEIVED", "DUPLICATES", "NO ID", "PARKED", "PROBLEM"];
+    let header = [
+        "NAME",
+        "TOPICS",
+        "KIND",
+        "QUEUE",
+        "WAITING",
+        "RECEIVED",
+        "DUPLICATES",
+        "NO ID",
+        "PARKED",
+        "PROBLEM",
+    ];
     print_table(&header, subscriptions.iter().map(row))
 }

@@ -1,23 +1,28 @@
 use anyhow::Result;
 use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand, value_parser};
+use postrider_admin::{
+    bulk::Change, cut_page, filter::Filter, format::instant, tasks::Page, values,
+};
 use uuid::Uuid;
 
 use super::{bulk::Bulk, timeline};
 use crate::{
-    admin::{bulk::Change, cut_page, filter::Filter, tasks::Page},
-    output::{instant, note, print_json, print_table},
+    output::{note, print_json, print_table},
     settings::Settings,
-    values,
 };
 
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// List tasks, newest first
-    #[command(after_help = "Example:\n  postrider tasks list --kind order.close --state pending --since 1h")]
+    #[command(
+        after_help = "Example:\n  postrider tasks list --kind order.close --state pending --since 1h"
+    )]
     List(Box<List>),
     /// Show a task's timeline, with links to its traces
-    #[command(after_help = "Example:\n  postrider tasks show 0193f1c2-7a4e-7c3b-9d2a-5b8e1f0a6c47 --payload")]
+    #[command(
+        after_help = "Example:\n  postrider tasks show 0193f1c2-7a4e-7c3b-9d2a-5b8e1f0a6c47 --payload"
+    )]
     Show {
         /// The id of the task, or of one of its attempts
         #[arg(value_parser = values::id)]
@@ -32,7 +37,9 @@ pub(crate) enum Command {
     )]
     Cancel(Box<Bulk>),
     /// Move pending tasks to another time
-    #[command(after_help = "Example:\n  postrider tasks reschedule --kind payment.charge --error timeout --to now")]
+    #[command(
+        after_help = "Example:\n  postrider tasks reschedule --kind payment.charge --error timeout --to now"
+    )]
     Reschedule {
         /// now, a time, a date (UTC) or a duration from now
         #[arg(long, value_name = "WHEN", value_parser = values::coming_time)]
@@ -49,7 +56,8 @@ impl Command {
             Self::Cancel(bulk) => bulk.run(Change::Cancel, settings).await,
             Self::Reschedule { to, bulk } => bulk.run(Change::Reschedule(to), settings).await,
             Self::Show { id, payload } => {
-                let timeline = settings.admin().await?.timeline(id, payload, settings.jaeger_url()).await?;
+                let timeline =
+                    settings.admin().await?.timeline(id, payload, settings.jaeger_url()).await?;
                 if settings.json { print_json(&timeline) } else { timeline::print(&timeline) }
             }
         }
@@ -82,8 +90,17 @@ impl List {
         } else if tasks.is_empty() {
             note("No task matches.");
         } else {
-            let header =
-                ["ID", "KIND", "QUEUE", "STATE", "KEY", "ATTEMPTS", "DUE OR FINISHED", "LAST ERROR", "PAYLOAD"];
+            let header = [
+                "ID",
+                "KIND",
+                "QUEUE",
+                "STATE",
+                "KEY",
+                "ATTEMPTS",
+                "DUE OR FINISHED",
+                "LAST ERROR",
+                "PAYLOAD",
+            ];
             let columns = header.len() - usize::from(!self.payload);
             let rows = tasks.iter().map(|task| {
                 let cells = [

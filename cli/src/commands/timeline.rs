@@ -1,11 +1,12 @@
 //! A task's life as text.
 
 use anyhow::Result;
-
-use crate::{
-    admin::timeline::{Attempt, TaskAction, Timeline},
-    output::{instant, print_line, printable, span, window},
+use postrider_admin::{
+    format::{instant, span, window},
+    timeline::{Attempt, TaskAction, Timeline},
 };
+
+use crate::output::{print_line, printable};
 
 /// The width of an instant and the gap after it.
 const MARGIN: usize = 26;
@@ -33,8 +34,13 @@ pub(super) fn print(timeline: &Timeline) -> Result<()> {
         ("payload", task.payload.as_ref().map(ToString::to_string)),
         ("result", task.result.as_ref().map(ToString::to_string)),
     ];
-    for (name, value) in facts.into_iter().chain(children.iter().map(|id| ("child", Some(id.to_string())))) {
-        value.map_or(Ok(()), |value| print_line(format!("{name:14}{}", printable(&value))))?;
+    let metadata = task.metadata.iter().flatten();
+    let metadata = metadata.map(|(name, value)| ("metadata", Some(format!("{name}={value}"))));
+    let children = children.iter().map(|id| ("child", Some(id.to_string())));
+    for (name, value) in facts.into_iter().chain(metadata).chain(children) {
+        if let Some(value) = value {
+            print_line(format!("{name:14}{}", printable(&value)))?;
+        }
     }
 
     let planned = if task.scheduled_at > task.created_at {
@@ -55,27 +61,42 @@ pub(super) fn print(timeline: &Timeline) -> Result<()> {
 
     match task.finished_at {
         Some(finished_at) => print_line(format!("{}  {}", instant(finished_at), task.state))?,
-        None if task.state == "pending" => print_line(format!("{}  due", instant(task.available_at)))?,
+        None if task.state == "pending" => {
+            print_line(format!("{}  due", instant(task.available_at)))?
+        }
         None => {}
     }
     print_detail("error", timeline.lone_error())
 }
 
 fn print_attempt(attempt: &Attempt) -> Result<()> {
-    let ending = match (&attempt.outcome, attempt.finished_at) {
-        (Some(outcome), Some(finished_at)) => format!("{outcome} after {}", span(attempt.started_at, finished_at)),
+    let outcome = match (&attempt.outcome, attempt.finished_at) {
+        (Some(outcome), Some(finished_at)) => {
+            format!("{outcome} after {}", span(attempt.started_at, finished_at))
+        }
         _ => "running".to_owned(),
     };
-    let (started, waited) = (instant(attempt.started_at), span(attempt.available_at, attempt.started_at));
+    let (started, waited) =
+        (instant(attempt.started_at), span(attempt.available_at, attempt.started_at));
     let worker = printable(&attempt.worker);
-    print_line(format!("{started}  attempt {}: {ending}, on {worker}, waited {waited}", attempt.number))?;
+    print_line(format!(
+        "{started}  attempt {}: {outcome}, on {worker}, waited {waited}",
+        attempt.number
+    ))?;
     print_detail("id", Some(&attempt.id.to_string()))?;
     for line in &attempt.log {
-        print_detail("log", Some(&format!("+{} {}", span(attempt.started_at, line.at), line.text)))?;
+        print_detail(
+            "log",
+            Some(&format!("+{} {}", span(attempt.started_at, line.at), line.text)),
+        )?;
     }
     print_detail(
         "done",
-        attempt.progress.as_ref().map(|progress| format!("{} of {}", progress.done, progress.total)).as_ref(),
+        attempt
+            .progress
+            .as_ref()
+            .map(|progress| format!("{} of {}", progress.done, progress.total))
+            .as_ref(),
     )?;
     print_detail("code", attempt.error_code.as_ref())?;
     print_detail("error", attempt.error.as_ref())?;
@@ -94,9 +115,14 @@ fn print_action(TaskAction { action, old_payload }: &TaskAction) -> Result<()> {
     print_detail("reason", action.reason.as_ref())?;
     print_detail(
         "to",
-        action.detail["to"].as_str().or(action.detail["to_queue"].as_str()).map(str::to_owned).as_ref(),
+        action.detail["to"]
+            .as_str()
+            .or(action.detail["to_queue"].as_str())
+            .map(str::to_owned)
+            .as_ref(),
     )?;
-    let correction = old_payload.as_ref().map_or("corrected".to_owned(), |old| format!("corrected, from {old}"));
+    let correction =
+        old_payload.as_ref().map_or("corrected".to_owned(), |old| format!("corrected, from {old}"));
     print_detail("payload", action.detail.get("new_payload").map(|_| &correction))
 }
 

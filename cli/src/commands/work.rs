@@ -2,12 +2,12 @@ use std::{net::SocketAddr, time::Duration};
 
 use anyhow::Result;
 use clap::Args;
-use postrider_worker::{Queue, Worker, WorkerBuilder, shutdown_signal};
+use postrider_admin::{Usage, values};
+use postrider_worker::{Queue, Worker, shutdown_signal};
 
 use crate::{
     handlers::{self, Caller, Handlers, HttpOptions, Target},
-    settings::{Settings, Usage},
-    values,
+    settings::Settings,
 };
 
 pub(super) const AFTER_HELP: &str = "\
@@ -59,8 +59,10 @@ pub(crate) struct Arguments {
 
 /// Read here rather than by clap, which would repeat a bad URL, password and all.
 fn handler(text: &str) -> Result<(String, Target), String> {
-    let (kind, command) =
-        text.split_once('=').filter(|(_, command)| !command.trim().is_empty()).ok_or("write KIND=COMMAND")?;
+    let (kind, command) = text
+        .split_once('=')
+        .filter(|(_, command)| !command.trim().is_empty())
+        .ok_or("write KIND=COMMAND")?;
     Ok((values::name(kind)?, Target::parse(command)?))
 }
 
@@ -72,21 +74,34 @@ impl Arguments {
         let has_urls = targets.iter().any(|(_, target)| matches!(target, Target::Http(_)));
         let caller = has_urls.then(|| Caller::new(&self.http)).transpose()?;
         let handlers = Handlers { by_kind: targets.iter().cloned().collect(), caller };
-        let mut worker = Worker::builder(settings.pool()?, settings.amqp_url()?, handlers).compute_threads(1);
+        let mut worker =
+            Worker::builder(settings.pool()?, settings.amqp_url()?, handlers).compute_threads(1);
         for (kind, _) in &targets {
             worker = worker.handle_kind(&self.queue[0], kind, handlers::run);
         }
         for name in self.queue {
-            let queue = match self.max_concurrency {
-                Some(most) => Queue::new(name).concurrency_between(self.concurrency.unwrap_or(1), most),
-                None => self.concurrency.into_iter().fold(Queue::new(name), Queue::concurrency),
+            let mut queue = match (self.concurrency, self.max_concurrency) {
+                (min, Some(max)) => Queue::new(name).concurrency_between(min.unwrap_or(1), max),
+                (Some(fixed), None) => Queue::new(name).concurrency(fixed),
+                (None, None) => Queue::new(name),
             };
-            worker = worker.queue(self.prefetch.into_iter().fold(queue, Queue::prefetch));
+            if let Some(tickets) = self.prefetch {
+                queue = queue.prefetch(tickets);
+            }
+            worker = worker.queue(queue);
         }
-        worker = self.name.into_iter().fold(worker, WorkerBuilder::name);
-        worker = self.listen.into_iter().fold(worker, WorkerBuilder::listen);
-        worker = self.lease.into_iter().fold(worker, WorkerBuilder::lease);
-        worker = self.shutdown_grace.into_iter().fold(worker, WorkerBuilder::shutdown_grace);
+        if let Some(name) = self.name {
+            worker = worker.name(name);
+        }
+        if let Some(listen) = self.listen {
+            worker = worker.listen(listen);
+        }
+        if let Some(lease) = self.lease {
+            worker = worker.lease(lease);
+        }
+        if let Some(shutdown_grace) = self.shutdown_grace {
+            worker = worker.shutdown_grace(shutdown_grace);
+        }
         Ok(worker.build().map_err(|error| Usage(error.to_string()))?.run(shutdown_signal()).await?)
     }
 }

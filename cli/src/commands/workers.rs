@@ -1,14 +1,15 @@
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use postrider_admin::{
+    audit::Signature,
+    format::{instant, megabytes, or_dash, seconds},
+    values,
+    workers::{Worker, WorkerQueue},
+};
 
 use crate::{
-    admin::{
-        audit::Signature,
-        workers::{Worker, WorkerQueue},
-    },
-    output::{instant, megabytes, or_dash, print_json, print_table, seconds},
+    output::{print_json, print_table},
     settings::Settings,
-    values,
 };
 
 #[derive(Subcommand)]
@@ -23,7 +24,9 @@ pub(crate) enum Command {
     #[command(after_help = "Example:\n  postrider workers resume web-3-4182")]
     Resume(Named),
     /// Drain all workers on a host, also those that start later
-    #[command(after_help = "Example:\n  postrider workers block web-3 --reason 'its disk is failing'")]
+    #[command(
+        after_help = "Example:\n  postrider workers block web-3 --reason 'its disk is failing'"
+    )]
     Block(Host),
     /// Let a host's workers start tasks again
     #[command(after_help = "Example:\n  postrider workers unblock web-3")]
@@ -56,14 +59,27 @@ impl Command {
         let mut admin = settings.admin().await?;
         match self {
             Self::List => {}
-            Self::Drain(Named { name, signature }) => admin.set_drained(&name, true, &signature).await?,
-            Self::Resume(Named { name, signature }) => admin.set_drained(&name, false, &signature).await?,
-            Self::Block(Host { host, signature }) => admin.set_blocked(&host, true, &signature).await?,
-            Self::Unblock(Host { host, signature }) => admin.set_blocked(&host, false, &signature).await?,
+            Self::Drain(Named { name, signature }) => {
+                admin.set_drained(&name, true, &signature).await?
+            }
+            Self::Resume(Named { name, signature }) => {
+                admin.set_drained(&name, false, &signature).await?
+            }
+            Self::Block(Host { host, signature }) => {
+                admin.set_blocked(&host, true, &signature).await?
+            }
+            Self::Unblock(Host { host, signature }) => {
+                admin.set_blocked(&host, false, &signature).await?
+            }
             Self::Blocked => {
                 let hosts = admin.blocked_hosts().await?;
-                let rows = hosts.iter().map(|host| vec![host.host.clone(), instant(host.blocked_at)]);
-                return if settings.json { print_json(&hosts) } else { print_table(&["HOST", "BLOCKED SINCE"], rows) };
+                let rows =
+                    hosts.iter().map(|host| vec![host.host.clone(), instant(host.blocked_at)]);
+                return if settings.json {
+                    print_json(&hosts)
+                } else {
+                    print_table(&["HOST", "BLOCKED SINCE"], rows)
+                };
             }
         }
         let workers = admin.workers().await?;
@@ -79,12 +95,17 @@ impl Command {
             "HEARTBEAT",
             "KINDS",
         ];
-        if settings.json { print_json(&workers) } else { print_table(&header, workers.iter().map(row)) }
+        if settings.json {
+            print_json(&workers)
+        } else {
+            print_table(&header, workers.iter().map(row))
+        }
     }
 }
 
 fn row(worker: &Worker) -> Vec<String> {
-    let slots = |queue: &WorkerQueue| format!("{} {}/{}", queue.name, queue.busy_slots, queue.slots);
+    let slots =
+        |queue: &WorkerQueue| format!("{} {}/{}", queue.name, queue.busy_slots, queue.slots);
     vec![
         worker.name.clone(),
         worker.state.clone(),
@@ -92,7 +113,12 @@ fn row(worker: &Worker) -> Vec<String> {
         or_dash(worker.address.as_ref()),
         worker.version.clone(),
         worker.queues.iter().map(slots).collect::<Vec<_>>().join(", "),
-        or_dash(worker.cores_used.zip(worker.cores).map(|(used, cores)| format!("{used:.1} of {cores}"))),
+        or_dash(
+            worker
+                .cores_used
+                .zip(worker.cores)
+                .map(|(used, cores)| format!("{used:.1} of {cores}")),
+        ),
         or_dash(worker.memory_bytes.map(megabytes)),
         format!("{} ago", seconds(worker.heartbeat_age_seconds)),
         worker.kinds.join(" "),

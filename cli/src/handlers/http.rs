@@ -6,7 +6,8 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use clap::Args;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
-use postrider_worker::TaskError;
+use postrider_admin::{Usage, values};
+use postrider_worker::{TaskContext, TaskError};
 use reqwest::{
     Client, Response, StatusCode, Url,
     header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER},
@@ -14,8 +15,7 @@ use reqwest::{
 };
 use serde_json::value::RawValue;
 
-use super::{Context, facts, traceparent};
-use crate::{settings::Usage, values};
+use super::facts::{facts, traceparent};
 
 /// Of an answer's body, this much is read.
 const KEPT_BYTES: usize = 4 << 10;
@@ -30,7 +30,12 @@ pub(crate) struct HttpOptions {
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = values::duration)]
     http_timeout: Duration,
     /// The Authorization header of each request
-    #[arg(long, value_name = "VALUE", env = "POSTRIDER_HTTP_AUTHORIZATION", hide_env_values = true)]
+    #[arg(
+        long,
+        value_name = "VALUE",
+        env = "POSTRIDER_HTTP_AUTHORIZATION",
+        hide_env_values = true
+    )]
     http_authorization: Option<String>,
     /// Put the start of an answer's body in the error, and so in logs; it may repeat the payload
     #[arg(long)]
@@ -44,9 +49,11 @@ pub(crate) struct Caller {
 
 impl Caller {
     pub(crate) fn new(options: &HttpOptions) -> Result<Self> {
-        let mut headers = HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
+        let mut headers =
+            HeaderMap::from_iter([(CONTENT_TYPE, HeaderValue::from_static("application/json"))]);
         if let Some(text) = &options.http_authorization {
-            let refusal = |_| Usage("the authorization holds a character that no header can".to_owned());
+            let refusal =
+                |_| Usage("the authorization holds a character that no header can".to_owned());
             let mut value = HeaderValue::from_str(text.trim()).map_err(refusal)?;
             value.set_sensitive(true);
             headers.insert(AUTHORIZATION, value);
@@ -54,16 +61,27 @@ impl Caller {
         // It only fails if there is one already.
         #[allow(deprecated, reason = "ring is the one provider in the build")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = Client::builder().redirect(Policy::none()).no_proxy().timeout(options.http_timeout);
-        let client = client.default_headers(headers).user_agent(concat!("postrider/", env!("CARGO_PKG_VERSION")));
+        let client =
+            Client::builder().redirect(Policy::none()).no_proxy().timeout(options.http_timeout);
+        let client = client
+            .default_headers(headers)
+            .user_agent(concat!("postrider/", env!("CARGO_PKG_VERSION")));
         Ok(Self { client: client.build()?, keeps_body: options.http_error_body })
     }
 
-    pub(super) async fn post(&self, url: &Url, payload: &RawValue, task: &Context) -> Result<(), TaskError> {
+    pub(super) async fn post<S>(
+        &self,
+        url: &Url,
+        payload: &RawValue,
+        task: &TaskContext<S>,
+    ) -> Result<(), TaskError> {
         let mut request = self.client.post(url.clone()).body(payload.get().to_owned());
-        request =
-            request.header("idempotency-key", task.task_id().to_string()).header("traceparent", traceparent(task));
-        for (name, value) in facts(task).into_iter().filter_map(|(name, value)| Some((name, value?))) {
+        request = request
+            .header("idempotency-key", task.task_id().to_string())
+            .header("traceparent", traceparent(task));
+        for (name, value) in
+            facts(task).into_iter().filter_map(|(name, value)| Some((name, value?)))
+        {
             let name = format!("postrider-{}", name.replace('_', "-"));
             request = request.header(name, utf8_percent_encode(&value, ESCAPED).to_string());
         }
@@ -72,15 +90,19 @@ impl Caller {
             TaskError::retry(error.without_url()).code(code)
         })?;
 
-        let (status, delay) = (response.status(), response.headers().get(RETRY_AFTER).and_then(retry_after));
+        let (status, delay) =
+            (response.status(), response.headers().get(RETRY_AFTER).and_then(retry_after));
         // Also after a success, since the connection is kept only if its body has been read.
         let body = start_of_body(response).await;
-        let error = format!("{status} {}", if self.keeps_body { &body } else { "" }).trim().to_owned();
+        let error =
+            format!("{status} {}", if self.keeps_body { &body } else { "" }).trim().to_owned();
         let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
         let error = match delay {
             _ if status.is_success() => return Ok(()),
             _ if !may_pass => TaskError::permanent(error),
-            Some(delay) if status == StatusCode::TOO_MANY_REQUESTS => TaskError::throttled(delay, error),
+            Some(delay) if status == StatusCode::TOO_MANY_REQUESTS => {
+                TaskError::throttled(delay, error)
+            }
             Some(delay) => TaskError::retry_after(delay, error),
             None => TaskError::retry(error),
         };
@@ -91,7 +113,8 @@ impl Caller {
 /// Seconds or a date. One that asks for no wait leaves it to the backoff.
 fn retry_after(header: &HeaderValue) -> Option<Duration> {
     let text = header.to_str().ok()?.trim();
-    let until_date = || (DateTime::parse_from_rfc2822(text).ok()?.to_utc() - Utc::now()).to_std().ok();
+    let until_date =
+        || (DateTime::parse_from_rfc2822(text).ok()?.to_utc() - Utc::now()).to_std().ok();
     let delay = text.parse().ok().map(Duration::from_secs).or_else(until_date)?;
     (!delay.is_zero()).then_some(delay.min(LONGEST_RETRY_AFTER))
 }

@@ -11,7 +11,7 @@ use std::{
 
 use postrider_schema::internal::MAX_ERROR_BYTES;
 use postrider_telemetry::internal::cpu_times;
-use postrider_worker::{TaskError, redact_credentials};
+use postrider_worker::{TaskContext, TaskError, redact_credentials};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::value::RawValue;
 use tokio::{
@@ -20,7 +20,7 @@ use tokio::{
     time::timeout,
 };
 
-use super::{Context, facts, traceparent};
+use super::facts::{facts, traceparent};
 
 /// EX_DATAERR in sysexits.h.
 const PERMANENT_FAILURE: i32 = 65;
@@ -29,8 +29,14 @@ const KEPT_BYTES: usize = 4 * MAX_ERROR_BYTES;
 /// A process that has left the group may hold standard error open for ever.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 
-pub(super) async fn run(command: &str, payload: &RawValue, task: &Context) -> Result<(), TaskError> {
-    let not_started = |error: io::Error| TaskError::retry(format!("cannot start sh: {error}")).code("not_started");
+pub(super) async fn run<S>(
+    command: &str,
+    payload: &RawValue,
+    task: &TaskContext<S>,
+) -> Result<(), TaskError> {
+    let not_started = |error: io::Error| {
+        TaskError::retry(format!("cannot start sh: {error}")).code("not_started")
+    };
     let group = ProcessGroup::new().map_err(not_started)?;
     let mut program = Command::new("sh");
     for (name, value) in facts(task) {
@@ -70,15 +76,22 @@ pub(super) async fn run(command: &str, payload: &RawValue, task: &Context) -> Re
     judge(status, &tail)
 }
 
-/// The CPU time of programs that have ended since the last call, which is nearly always the caller's.
+/// The CPU time of programs that have ended since the last call, which is nearly always the
+/// caller's.
 fn unattributed_cpu_time() -> Duration {
     static ATTRIBUTED_MICROS: AtomicU64 = AtomicU64::new(0);
     let [_, children] = cpu_times().map(|time| time.as_micros() as u64);
-    Duration::from_micros(children.saturating_sub(ATTRIBUTED_MICROS.fetch_max(children, Ordering::Relaxed)))
+    Duration::from_micros(
+        children.saturating_sub(ATTRIBUTED_MICROS.fetch_max(children, Ordering::Relaxed)),
+    )
 }
 
 /// Keeps the end of standard error, without the lines that are meant for the timeline.
-async fn read_stderr(stderr: Option<ChildStderr>, tail: &mut Vec<u8>, task: &Context) -> Option<()> {
+async fn read_stderr<S>(
+    stderr: Option<ChildStderr>,
+    tail: &mut Vec<u8>,
+    task: &TaskContext<S>,
+) -> Option<()> {
     let mut stderr = BufReader::new(stderr?);
     loop {
         if tail.len() > 2 * KEPT_BYTES {
@@ -89,13 +102,16 @@ async fn read_stderr(stderr: Option<ChildStderr>, tail: &mut Vec<u8>, task: &Con
         if (&mut stderr).take(KEPT_BYTES as u64).read_until(b'\n', tail).await.ok()? == 0 {
             return Some(());
         }
-        if tail[start..].strip_prefix(b"postrider:").is_some_and(|note| take_note(note, task).is_some()) {
+        if tail[start..]
+            .strip_prefix(b"postrider:")
+            .is_some_and(|note| take_note(note, task).is_some())
+        {
             tail.truncate(start);
         }
     }
 }
 
-fn take_note(note: &[u8], task: &Context) -> Option<()> {
+fn take_note<S>(note: &[u8], task: &TaskContext<S>) -> Option<()> {
     match String::from_utf8_lossy(note).trim_end().split_once(' ')? {
         ("log", line) => task.log(line),
         ("progress", fraction) => {
@@ -115,9 +131,14 @@ fn judge(status: ExitStatus, stderr: &[u8]) -> Result<(), TaskError> {
     };
     match status.code() {
         Some(0) => Ok(()),
-        Some(PERMANENT_FAILURE) => Err(TaskError::permanent(error).code(format!("exit_{PERMANENT_FAILURE}"))),
+        Some(PERMANENT_FAILURE) => {
+            Err(TaskError::permanent(error).code(format!("exit_{PERMANENT_FAILURE}")))
+        }
         Some(code) => Err(TaskError::retry(error).code(format!("exit_{code}"))),
-        None => Err(TaskError::retry(error).code(format!("signal_{}", status.signal().unwrap_or_default()))),
+        None => {
+            Err(TaskError::retry(error)
+                .code(format!("signal_{}", status.signal().unwrap_or_default())))
+        }
     }
 }
 
@@ -137,7 +158,8 @@ impl ProcessGroup {
             .stderr(Stdio::null())
             .process_group(0)
             .spawn()?;
-        let id = leader.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
+        let id =
+            leader.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
         Ok(Self { id, _leader: leader })
     }
 }

@@ -18,7 +18,10 @@ async fn tasks_are_rescheduled_and_cancelled_in_bulk_after_a_preview() -> Result
 
     assert_eq!(json(&bed, "tasks cancel --kind junk --dry-run").await?["count"], 2500);
     postrider(&bed, "tasks cancel --kind junk").fails(2, "--yes").await?;
-    assert_eq!(json(&bed, "tasks reschedule --to 2099-01-01 --kind junk --yes").await?["changed"], 2500);
+    assert_eq!(
+        json(&bed, "tasks reschedule --to 2099-01-01 --kind junk --yes").await?["changed"],
+        2500
+    );
     assert_eq!(bed.count("postrider.tasks where scheduled_at = '2099-01-01Z'").await?, 2500);
     assert_eq!(json(&bed, "tasks cancel --kind junk --yes").await?["changed"], 2500);
     assert_eq!(bed.count("postrider._outbox").await?, 20);
@@ -26,7 +29,10 @@ async fn tasks_are_rescheduled_and_cancelled_in_bulk_after_a_preview() -> Result
     assert_eq!(json(&bed, "tasks reschedule --to NOW --yes").await?["changed"], 20);
     bed.until_succeeded(20).await?;
     let finished: uuid::Uuid = bed.get("select id from postrider.tasks limit 1").await?;
-    postrider(&bed, &format!("tasks cancel {finished} --yes")).fails(1, "no unfinished task").await.map(drop)
+    postrider(&bed, &format!("tasks cancel {finished} --yes"))
+        .fails(1, "no unfinished task")
+        .await
+        .map(drop)
 }
 
 #[tokio::test]
@@ -35,7 +41,13 @@ async fn a_locked_task_is_reported_and_holds_up_no_other() -> Result<()> {
     let (held, _free) = (enqueue(&bed, "k").await?, enqueue(&bed, "k").await?);
     let mut application = bed.pool.begin().await?;
     sqlx::query("select postrider.reschedule($1)").bind(held).execute(&mut *application).await?;
-    assert!(postrider(&bed, "tasks cancel --yes").fails(1, "left 1 task").await?.stdout.contains("Cancelled 1 task"));
+    assert!(
+        postrider(&bed, "tasks cancel --yes")
+            .fails(1, "left 1 task")
+            .await?
+            .stdout
+            .contains("Cancelled 1 task")
+    );
     Ok(())
 }
 
@@ -45,19 +57,33 @@ async fn a_running_program_shows_its_notes_and_is_killed_by_a_cancel() -> Result
     let notes = r#"printf 'postrider:log pid %s\r\npostrider:progress 3/10\n' $$ >&2"#;
     let _fleet = fleet(&bed, &format!("k={notes}; exec sleep 600")).await?;
     let task = enqueue(&bed, "k").await?;
-    let attempt =
-        async || Ok::<_, anyhow::Error>(json(&bed, &format!("tasks show {task}")).await?["attempts"][0].clone());
-    eventually("its progress", async || Ok(attempt().await?["progress"] == json!({"done": 3, "total": 10}))).await?;
+    let attempt = async || {
+        Ok::<_, anyhow::Error>(
+            json(&bed, &format!("tasks show {task}")).await?["attempts"][0].clone(),
+        )
+    };
+    eventually("its progress", async || {
+        Ok(attempt().await?["progress"] == json!({"done": 3, "total": 10}))
+    })
+    .await?;
     let pid = attempt().await?["log"][0]["text"].as_str().unwrap().replace("pid ", "");
-    let is_sleeping = || std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") S "));
+    let is_sleeping = || {
+        std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") S "))
+    };
     eventually("the program to sleep", async || Ok(is_sleeping())).await?;
 
     assert_eq!(json(&bed, "tasks cancel --state pending --yes").await?["changed"], 0);
-    assert_eq!(json(&bed, &format!("tasks cancel {task} --yes --actor oncall")).await?["changed"], 1);
+    assert_eq!(
+        json(&bed, &format!("tasks cancel {task} --yes --actor oncall")).await?["changed"],
+        1
+    );
     bed.until_state(task, "cancelled").await?;
     eventually("the program to end", async || Ok(!is_sleeping())).await?;
     let timeline = postrider(&bed, &format!("tasks show {task}")).text().await?;
-    assert!(timeline.contains("3 of 10") && timeline.contains("cancel requested by oncall"), "{timeline}");
+    assert!(
+        timeline.contains("3 of 10") && timeline.contains("cancel requested by oncall"),
+        "{timeline}"
+    );
     Ok(())
 }
 
@@ -87,7 +113,10 @@ async fn every_action_is_recorded_with_who_what_and_why() -> Result<()> {
     assert_eq!(audit.as_array().map(Vec::len), Some(actions.len()));
     for (record, (action, _, tasks)) in audit.as_array().unwrap().iter().rev().zip(actions) {
         let told = [&record["action"], &record["actor"], &record["reason"], &record["tasks"]];
-        assert_eq!(told, [&json!(action), &json!("oncall"), &json!(format!("why {action}")), &tasks]);
+        assert_eq!(
+            told,
+            [&json!(action), &json!("oncall"), &json!(format!("why {action}")), &tasks]
+        );
     }
     assert_eq!(audit[5]["detail"], json!({"kind": "k"}));
     assert_eq!(pluck(&json(&bed, "audit --after 3").await?, "id"), json!([2, 1]));

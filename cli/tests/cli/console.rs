@@ -28,7 +28,10 @@ impl Web {
 
     fn command(bed: &Bed, flags: &str) -> Command {
         let mut command = postrider(bed, &format!("console --listen 127.0.0.1:0 {flags}"));
-        command.env("POSTRIDER_CONSOLE_USERS", format!("operator:operator:{SECRET}\nviewer:viewer:{SECRET}"));
+        command.env(
+            "POSTRIDER_CONSOLE_USERS",
+            format!("operator:operator:{SECRET}\nviewer:viewer:{SECRET}"),
+        );
         command
     }
 
@@ -76,7 +79,10 @@ trait Ask: Sized {
     async fn refused(self, status: u16, code: &str) -> Result<String> {
         let (found, body) = self.ask().await?;
         let error = &serde_json::from_str::<Value>(&body).unwrap_or_default()["error"];
-        ensure!(found == status && error["code"] == code, "expected {status} {code}, found {found}: {body}");
+        ensure!(
+            found == status && error["code"] == code,
+            "expected {status} {code}, found {found}: {body}"
+        );
         Ok(error["message"].as_str().unwrap_or_default().to_owned())
     }
 }

@@ -22,7 +22,8 @@ pub(crate) async fn diagnosis(bed: &Bed, arguments: &str, causes: &[&str]) -> Re
 }
 
 pub(crate) async fn backdate(bed: &Bed, columns: &[&str], by: &str) -> Result<()> {
-    let changes: Vec<_> = columns.iter().map(|column| format!("{column} = {column} - interval '{by}'")).collect();
+    let changes: Vec<_> =
+        columns.iter().map(|column| format!("{column} = {column} - interval '{by}'")).collect();
     bed.run(format!("update postrider._live set {}", changes.join(", "))).await
 }
 
@@ -52,7 +53,9 @@ async fn no_relay_and_then_a_stuck_outbox() -> Result<()> {
     sqlx::query("select from postrider._outbox for update").execute(&mut *stalled_relay).await?;
     let mut relay = crate::relay(&bed).await?;
     assert!(
-        diagnosis(&bed, DOCTOR, &["outbox_stuck"]).await?.contains("1 due task for queue default, the oldest for 1")
+        diagnosis(&bed, DOCTOR, &["outbox_stuck"])
+            .await?
+            .contains("1 due task for queue default, the oldest for 1")
     );
 
     stalled_relay.rollback().await?;
@@ -67,12 +70,18 @@ async fn a_broker_with_an_alarm_and_then_none() -> Result<()> {
     let bed = Bed::on(stack.servers()?).await?;
     let _fleet = fleet(&bed, "k=true").await?;
     stack.raise_alarm().await?;
-    assert!(diagnosis(&bed, DOCTOR, &["broker_alarm"]).await?.contains("rabbitmq-diagnostics alarms"));
+    assert!(
+        diagnosis(&bed, DOCTOR, &["broker_alarm"]).await?.contains("rabbitmq-diagnostics alarms")
+    );
 
     stack.run(&["crash", "rabbitmq"]).await?;
     diagnosis(&bed, DOCTOR, &["broker_unreachable"]).await?;
     let without_broker = format!("{DOCTOR} --amqp-url=");
-    assert!(diagnosis(&bed, &without_broker, &["relay_trouble", "worker_trouble"]).await?.contains("RabbitMQ"));
+    assert!(
+        diagnosis(&bed, &without_broker, &["relay_trouble", "worker_trouble"])
+            .await?
+            .contains("RabbitMQ")
+    );
     Ok(())
 }
 
@@ -85,7 +94,11 @@ async fn no_consumer_a_paused_queue_and_an_unknown_kind() -> Result<()> {
     bed.run(format!("select postrider.cancel('{stray}')")).await?;
 
     json(&bed, "queues pause default").await?;
-    assert!(diagnosis(&bed, DOCTOR, &["queue_paused"]).await?.contains("postrider queues resume default"));
+    assert!(
+        diagnosis(&bed, DOCTOR, &["queue_paused"])
+            .await?
+            .contains("postrider queues resume default")
+    );
     json(&bed, "queues resume default").await?;
 
     enqueue(&bed, "typo").await?;
@@ -97,8 +110,10 @@ async fn no_consumer_a_paused_queue_and_an_unknown_kind() -> Result<()> {
 async fn busy_slots_and_then_a_task_that_runs_far_too_long() -> Result<()> {
     let bed = Bed::new().await?;
     let _relay = relay(&bed).await?;
-    let _worker = start(postrider(&bed, "work --concurrency 2 --handler").arg("k=sleep 600")).await?;
-    bed.run("select postrider.enqueue('k', timeout => '1 hour') from generate_series(1, 5)").await?;
+    let _worker =
+        start(postrider(&bed, "work --concurrency 2 --handler").arg("k=sleep 600")).await?;
+    bed.run("select postrider.enqueue('k', timeout => '1 hour') from generate_series(1, 5)")
+        .await?;
     bed.until_count("postrider.tasks where state = 'running'", 2).await?;
     diagnosis(&bed, DOCTOR, &[]).await?;
     backdate(&bed, &["available_at"], "10 minutes").await?;
@@ -123,7 +138,8 @@ async fn due_tasks_beside_free_slots() -> Result<()> {
 async fn a_retry_surge_with_its_error_and_then_a_few_very_old_tasks() -> Result<()> {
     let bed = Bed::new().await?;
     let _fleet = fleet(&bed, "k=echo the bank says 503 >&2; exit 7").await?;
-    bed.run("select postrider.enqueue('k', backoff_base => '1 hour') from generate_series(1, 12)").await?;
+    bed.run("select postrider.enqueue('k', backoff_base => '1 hour') from generate_series(1, 12)")
+        .await?;
     bed.until_count("postrider.attempts where outcome = 'retried'", 12).await?;
     let surge = diagnosis(&bed, DOCTOR, &["retry_surge"]).await?;
     assert!(surge.contains("12 of 12") && surge.contains("exit_7: the bank says 503"), "{surge}");
@@ -132,7 +148,13 @@ async fn a_retry_surge_with_its_error_and_then_a_few_very_old_tasks() -> Result<
     backdate(&bed, &["scheduled_at"], "3 hours").await?;
     let old = diagnosis(&bed, &format!("{DOCTOR} --window 1ms"), &["old_tasks"]).await?;
     assert!(old.contains("2 very old tasks") && old.contains("--kind k --late 15m"), "{old}");
-    assert_eq!(json(&bed, "tasks list --queue default --kind k --late 15m").await?.as_array().map(Vec::len), Some(2));
+    assert_eq!(
+        json(&bed, "tasks list --queue default --kind k --late 15m")
+            .await?
+            .as_array()
+            .map(Vec::len),
+        Some(2)
+    );
     Ok(())
 }
 
@@ -140,7 +162,9 @@ async fn a_retry_surge_with_its_error_and_then_a_few_very_old_tasks() -> Result<
 async fn lost_leases() -> Result<()> {
     let bed = Bed::new().await?;
     let _relay = relay(&bed).await?;
-    let mut victim = start(postrider(&bed, "work --lease 3s --name victim --handler").arg("k=sleep 600")).await?;
+    let mut victim =
+        start(postrider(&bed, "work --lease 3s --name victim --handler").arg("k=sleep 600"))
+            .await?;
     let task = enqueue(&bed, "k").await?;
     bed.until_state(task, "running").await?;
     victim.end(Signal::KILL).await?;
@@ -158,7 +182,11 @@ async fn an_old_transaction() -> Result<()> {
     let mut report = bed.pool.begin_with("begin isolation level repeatable read").await?;
     let pid: i32 = sqlx::query_scalar("select pg_backend_pid()").fetch_one(&mut *report).await?;
     let impatient = format!("{DOCTOR} --max-transaction 1s");
-    assert!(diagnosis(&bed, &impatient, &["old_transaction"]).await?.contains(&format!("pg_terminate_backend({pid})")));
+    assert!(
+        diagnosis(&bed, &impatient, &["old_transaction"])
+            .await?
+            .contains(&format!("pg_terminate_backend({pid})"))
+    );
     report.rollback().await?;
     diagnosis(&bed, &impatient, &[]).await.map(drop)
 }
@@ -187,11 +215,17 @@ async fn a_schema_that_is_missing_older_or_newer_and_no_database() -> Result<()>
     bed.run("update postrider._migration set version = version - 1000").await?;
     assert!(diagnosis(&bed, DOCTOR, &["schema_mismatch"]).await?.contains("postrider migrate"));
     bed.run("update postrider._migration set version = version + 2000").await?;
-    assert!(diagnosis(&bed, DOCTOR, &["schema_mismatch", "no_relay"]).await?.contains("Upgrade this command"));
+    assert!(
+        diagnosis(&bed, DOCTOR, &["schema_mismatch", "no_relay"])
+            .await?
+            .contains("Upgrade this command")
+    );
 
     let proxy = Proxy::before(&bed.database_url).await?;
     proxy.set(postrider_testbed::Mode::BlackHole);
-    diagnosis(&bed, &format!("{DOCTOR} --database-url {}", proxy.url()), &["database_unreachable"]).await.map(drop)
+    diagnosis(&bed, &format!("{DOCTOR} --database-url {}", proxy.url()), &["database_unreachable"])
+        .await
+        .map(drop)
 }
 
 #[tokio::test]
@@ -206,7 +240,8 @@ async fn parked_messages_and_dead_tasks_until_they_are_dealt_with() -> Result<()
 
     // RabbitMQ's default would drop a message at its twentieth delivery.
     for _ in 0..22 {
-        let is_listed = async || Ok(pluck(&json(&bed, "parking list").await?, "reason")[0] == "it is not JSON");
+        let is_listed =
+            async || Ok(pluck(&json(&bed, "parking list").await?, "reason")[0] == "it is not JSON");
         eventually("the message", is_listed).await?;
     }
     assert!(!postrider(&bed, "parking list --json").text().await?.contains("secret"));

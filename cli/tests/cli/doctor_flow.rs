@@ -11,7 +11,8 @@ async fn a_paused_kind_a_reached_limit_and_a_held_one() -> Result<()> {
     let _fleet = fleet(&bed, "k=sleep 600").await?;
     json(&bed, "limits set provider --kind k --global-concurrency 1").await?;
     json(&bed, "kinds pause k").await?;
-    bed.run("select postrider.enqueue('k', timeout => '1 hour') from generate_series(1, 3)").await?;
+    bed.run("select postrider.enqueue('k', timeout => '1 hour') from generate_series(1, 3)")
+        .await?;
     bed.until_count("postrider._held", 3).await?;
     assert!(diagnosis(&bed, DOCTOR, &["kind_paused"]).await?.contains("postrider kinds resume k"));
     let status = json(&bed, "status").await?;
@@ -22,10 +23,19 @@ async fn a_paused_kind_a_reached_limit_and_a_held_one() -> Result<()> {
     diagnosis(&bed, DOCTOR, &[]).await?;
     backdate(&bed, &["available_at"], "10 minutes").await?;
     bed.run("update postrider._held set since = since - interval '10 minutes'").await?;
-    assert!(diagnosis(&bed, DOCTOR, &["limit_reached"]).await?.contains("provider is at its limit of 1 at once"));
+    assert!(
+        diagnosis(&bed, DOCTOR, &["limit_reached"])
+            .await?
+            .contains("provider is at its limit of 1 at once")
+    );
 
-    bed.run("set local search_path = postrider; select _hold_limits('default', 'k', '1 hour')").await?;
-    assert!(diagnosis(&bed, DOCTOR, &["limit_held"]).await?.contains("postrider limits resume provider"));
+    bed.run("set local search_path = postrider; select _throttle_limits('default', 'k', '1 hour')")
+        .await?;
+    assert!(
+        diagnosis(&bed, DOCTOR, &["limit_held"])
+            .await?
+            .contains("postrider limits resume provider")
+    );
     Ok(())
 }
 
@@ -58,7 +68,11 @@ async fn a_hot_key_and_one_that_a_dead_task_holds() -> Result<()> {
     assert!(diagnosis(&bed, DOCTOR, &["hot_key"]).await?.contains("tenant-7"));
 
     json(&bed, &format!("tasks cancel {slow} --yes")).await?;
-    assert!(diagnosis(&bed, DOCTOR, &["held_key", "dead_tasks"]).await?.contains(&format!("dead replay {doomed}")));
+    assert!(
+        diagnosis(&bed, DOCTOR, &["held_key", "dead_tasks"])
+            .await?
+            .contains(&format!("dead replay {doomed}"))
+    );
     json(&bed, "dead discard --ordering-key tenant-7 --yes").await?;
     bed.until_succeeded(1).await
 }
@@ -67,13 +81,17 @@ async fn a_hot_key_and_one_that_a_dead_task_holds() -> Result<()> {
 async fn busy_slots_come_with_a_size_that_fits_the_work() -> Result<()> {
     let bed = Bed::new().await?;
     let _relay = relay(&bed).await?;
-    let _worker = start(postrider(&bed, "work --concurrency 1 --handler").arg("k=sleep $(cat)")).await?;
+    let _worker =
+        start(postrider(&bed, "work --concurrency 1 --handler").arg("k=sleep $(cat)")).await?;
     for seconds in [2, 600, 600] {
         enqueue(&bed, &format!("k {seconds}")).await?;
     }
     bed.until_count("postrider._workers() w where w #> '{queues, 0, kinds}' ? 'k'", 1).await?;
     backdate(&bed, &["available_at"], "10 minutes").await?;
     let findings = diagnosis(&bed, DOCTOR, &["slots_busy"]).await?;
-    assert!(findings.contains("k computes for") && findings.contains("slots rather than 1"), "{findings}");
+    assert!(
+        findings.contains("k computes for") && findings.contains("slots rather than 1"),
+        "{findings}"
+    );
     Ok(())
 }

@@ -8,7 +8,10 @@ use serde_json::json;
 use crate::*;
 
 async fn until_states(bed: &Bed, states: Value) -> Result<Value> {
-    eventually(&states.to_string(), async || Ok(pluck(&json(bed, "events list").await?, "state") == states)).await?;
+    eventually(&states.to_string(), async || {
+        Ok(pluck(&json(bed, "events list").await?, "state") == states)
+    })
+    .await?;
     json(bed, "events list").await
 }
 
@@ -18,15 +21,22 @@ async fn events_keep_commit_order_through_a_subscription_while_relays_are_killed
     subscribe(&billing, "s", &orders, "#").await?;
     // The first to be written is the last to commit.
     let mut late = orders.pool.begin().await?;
-    NewEvent::untyped(format!("{}.t", orders.name), &json!({ "n": 1000 })).ordering_key(0).publish(&mut late).await?;
+    NewEvent::untyped(format!("{}.t", orders.name), &json!({ "n": 1000 }))
+        .ordering_key(0)
+        .publish(&mut late)
+        .await?;
     let mut doomed = orders.pool.begin().await?;
-    NewEvent::untyped(format!("{}.t", orders.name), &json!({ "n": -1 })).publish(&mut doomed).await?;
+    NewEvent::untyped(format!("{}.t", orders.name), &json!({ "n": -1 }))
+        .publish(&mut doomed)
+        .await?;
     doomed.rollback().await?;
 
     let pair = async || tokio::try_join!(relay(&orders), relay(&billing));
     let mut relays = std::collections::VecDeque::from([pair().await?, pair().await?]);
     for round in 0..6 {
-        orders.publish("t", round * 100..=round * 100 + 99, ", ordering_key => (n % 5)::text").await?;
+        orders
+            .publish("t", round * 100..=round * 100 + 99, ", ordering_key => (n % 5)::text")
+            .await?;
         drop(relays.pop_front());
         relays.push_back(pair().await?);
     }
@@ -52,17 +62,28 @@ async fn an_unrouted_event_is_normal_and_a_stuck_one_blocks_only_its_own_key() -
     bed.until_count("postrider._event_log", 1).await?;
     bed.publish("heard", 6..=6, ", require_route => true, ordering_key => 'c'").await?;
 
-    let events = until_states(&bed, json!(["stuck", "stuck", "waiting", "waiting", "published", "unrouted"])).await?;
+    let events = until_states(
+        &bed,
+        json!(["stuck", "stuck", "waiting", "waiting", "published", "unrouted"]),
+    )
+    .await?;
     assert!(causes(&bed).await?.contains("events_stuck"));
     bed.until_count("postrider.tasks", 1).await?;
-    let misdirected = events.as_array().unwrap().iter().find(|event| event["exchange"] == "missing").unwrap();
-    assert!(misdirected["error"].as_str().unwrap().contains("no exchange 'missing'"), "{misdirected}");
+    let misdirected =
+        events.as_array().unwrap().iter().find(|event| event["exchange"] == "missing").unwrap();
+    assert!(
+        misdirected["error"].as_str().unwrap().contains("no exchange 'missing'"),
+        "{misdirected}"
+    );
     postrider(&bed, "events discard").arg(misdirected["id"].as_str().unwrap()).text().await?;
     bed.until_count("postrider.tasks", 2).await?;
 
-    postrider(&bed, &format!("subscriptions add s --kind k --topic {0}.heard --topic {0}.wanted", bed.name))
-        .text()
-        .await?;
+    postrider(
+        &bed,
+        &format!("subscriptions add s --kind k --topic {0}.heard --topic {0}.wanted", bed.name),
+    )
+    .text()
+    .await?;
     bed.until_count("postrider.tasks", 4).await?;
     assert_eq!(numbers(&bed).await?, [6, 4, 1, 2]);
     Ok(())
@@ -92,7 +113,10 @@ async fn republishing_serves_a_new_subscriber_and_the_old_one_drops_the_repeats(
     let add = format!("subscriptions add new --kind k --key-ttl 1h --topic {}.#", orders.name);
     assert!(postrider(&billing, &add).run().await?.stderr.contains("may run twice"));
     postrider(&orders, "events republish --since 1h").fails(2, "--yes").await?;
-    assert_eq!(json(&orders, "events republish --since 1h --topic other --yes").await?["republished"], 0);
+    assert_eq!(
+        json(&orders, "events republish --since 1h --topic other --yes").await?["republished"],
+        0
+    );
     assert_eq!(json(&orders, "events republish --since 1h --yes").await?["republished"], 20);
     billing
         .until_count(
@@ -100,7 +124,10 @@ async fn republishing_serves_a_new_subscriber_and_the_old_one_drops_the_repeats(
             2,
         )
         .await?;
-    assert_eq!((billing.count("postrider.tasks").await?, orders.count("postrider._event_log").await?), (40, 20));
+    assert_eq!(
+        (billing.count("postrider.tasks").await?, orders.count("postrider._event_log").await?),
+        (40, 20)
+    );
     subscriber.logged("longer than key_ttl").await?;
     assert!(causes(&billing).await?.contains("short_key_ttl"));
 
@@ -112,9 +139,15 @@ async fn republishing_serves_a_new_subscriber_and_the_old_one_drops_the_repeats(
 #[tokio::test]
 async fn a_broker_that_lost_its_data_is_noticed_and_events_are_sent_again_in_order() -> Result<()> {
     let stack = Stack::start(&["postgres", "rabbitmq"]).await?;
-    let (by_hand, automatic, billing) =
-        tokio::try_join!(Bed::on(stack.servers()?), Bed::on(stack.servers()?), Bed::on(stack.servers()?))?;
-    let _relays = (relay(&by_hand).await?, start(&mut postrider(&automatic, "relay --republish-after-loss 1h")).await?);
+    let (by_hand, automatic, billing) = tokio::try_join!(
+        Bed::on(stack.servers()?),
+        Bed::on(stack.servers()?),
+        Bed::on(stack.servers()?)
+    )?;
+    let _relays = (
+        relay(&by_hand).await?,
+        start(&mut postrider(&automatic, "relay --republish-after-loss 1h")).await?,
+    );
     for (name, publisher) in [("by_hand", &by_hand), ("automatic", &automatic)] {
         subscribe(&billing, name, publisher, "#").await?;
         publisher.publish("t", 1..=3, ", ordering_key => 'a'").await?;
@@ -133,7 +166,10 @@ async fn a_broker_that_lost_its_data_is_noticed_and_events_are_sent_again_in_ord
     };
     eventually("the events to be sent again", is_resent).await?;
     assert_eq!(numbers(&billing).await?, [1, 2, 3, 4, 5]);
-    assert!(causes(&by_hand).await?.contains("events_lost") && !causes(&automatic).await?.contains("events_lost"));
+    assert!(
+        causes(&by_hand).await?.contains("events_lost")
+            && !causes(&automatic).await?.contains("events_lost")
+    );
     postrider(&by_hand, "events republish --since 1h --yes").text().await?;
     billing.until_count("postrider.tasks", 8).await?;
     assert!(!causes(&by_hand).await?.contains("events_lost"));
@@ -148,10 +184,16 @@ async fn an_event_past_a_limit_is_refused_with_its_cause() -> Result<()> {
     for (event, arguments, cause) in [
         (NewEvent::untyped("", &1), "''".to_owned(), "topic"),
         (NewEvent::untyped(&long, &1), format!("'{long}'"), "255 bytes"),
-        (NewEvent::untyped("t", &1).routing_key(&long), format!("'t', routing_key => '{long}'"), "routing_key"),
+        (
+            NewEvent::untyped("t", &1).routing_key(&long),
+            format!("'t', routing_key => '{long}'"),
+            "routing_key",
+        ),
         (NewEvent::untyped("t", &large), "'t', to_jsonb(repeat('x', 1048576))".to_owned(), "1 MiB"),
     ] {
-        assert!(matches!(event.publish(&mut tx).await, Err(Error::Invalid(problem)) if problem.contains(cause)));
+        assert!(
+            matches!(event.publish(&mut tx).await, Err(Error::Invalid(problem)) if problem.contains(cause))
+        );
         let refusal = bed.run(format!("select postrider.publish({arguments})")).await.unwrap_err();
         assert!(refusal.root_cause().to_string().contains(cause), "{refusal:#}");
     }

@@ -15,7 +15,10 @@ fn pika(bed: &Bed, action: &str) -> Command {
     command
 }
 
-async fn overhear(bed: &Bed, publish: impl AsyncFnOnce() -> Result<uuid::Uuid>) -> Result<(String, Value)> {
+async fn overhear(
+    bed: &Bed,
+    publish: impl AsyncFnOnce() -> Result<uuid::Uuid>,
+) -> Result<(String, Value)> {
     let mut listener = Process::spawn(&mut pika(bed, "listen"))?;
     listener.logged("listening").await?;
     let id = publish().await?.to_string();
@@ -46,9 +49,13 @@ async fn an_independent_client_reads_an_event_as_the_docs_specify_it() -> Result
     let expected = json!({ "routing_key": topic, "body": body, "content_type": content_type, "delivery_mode": 2, "message_id": id, "headers": headers });
     assert_eq!(message, expected);
 
-    let event =
-        NewEvent::untyped("paid.v2", &7).routing_key(&topic).source("urn:shop").ordering_key("é").correlation_id("c");
-    let (_, message) = overhear(&bed, async || Ok(event.publish(&mut *bed.pool.acquire().await?).await?)).await?;
+    let event = NewEvent::untyped("paid.v2", &7)
+        .routing_key(&topic)
+        .source("urn:shop")
+        .ordering_key("é")
+        .correlation_id("c");
+    let (_, message) =
+        overhear(&bed, async || Ok(event.publish(&mut *bed.pool.acquire().await?).await?)).await?;
     let attributes = ["type", "source", "partitionkey", "correlationid"]
         .map(|name| message["headers"][format!("cloudEvents_{name}")].clone());
     assert_eq!(attributes, ["paid.v2", "urn:shop", "é", "c"]);
@@ -56,7 +63,8 @@ async fn an_independent_client_reads_an_event_as_the_docs_specify_it() -> Result
 }
 
 #[tokio::test]
-async fn an_independent_client_feeds_a_subscription_and_what_is_unreadable_is_parked() -> Result<()> {
+async fn an_independent_client_feeds_a_subscription_and_what_is_unreadable_is_parked() -> Result<()>
+{
     let bed = Bed::new().await?;
     subscribe(&bed, "s", &bed, "order.*").await?;
     let messages = json!([
@@ -77,13 +85,20 @@ async fn an_independent_client_feeds_a_subscription_and_what_is_unreadable_is_pa
     let first = "select concat_ws(' ', key, event_id, subscription, trace_id) from postrider.tasks order by id limit 1";
     assert_eq!(bed.get::<String>(first).await?, format!("s/a a s {}", &TRACEPARENT[3..35]));
 
-    eventually("four parked messages", async || Ok(bed.broker().await?.waiting("parking").await? == 4)).await?;
+    eventually("four parked messages", async || {
+        Ok(bed.broker().await?.waiting("parking").await? == 4)
+    })
+    .await?;
     let counts = &json(&bed, "subscriptions list").await?[0];
-    assert_eq!(["received", "duplicates", "not_deduplicated", "parked"].map(|name| counts[name].clone()), [4, 1, 2, 4]);
+    assert_eq!(
+        ["received", "duplicates", "not_deduplicated", "parked"].map(|name| counts[name].clone()),
+        [4, 1, 2, 4]
+    );
     let parked = json(&bed, "parking list").await?;
     for (place, reason) in ["not JSON", "1 MiB", "NUL", "not JSON"].into_iter().enumerate() {
         assert!(
-            parked[place]["reason"].as_str().unwrap().contains(reason) && parked[place]["subscription"] == "s",
+            parked[place]["reason"].as_str().unwrap().contains(reason)
+                && parked[place]["subscription"] == "s",
             "{parked}"
         );
     }

@@ -11,23 +11,41 @@ async fn each_role_does_its_job_and_reads_only_what_it_must() -> Result<()> {
     // Roles belong to a whole server.
     let stack = Stack::start(&["postgres"]).await?;
     let bed = Bed::empty(stack.servers()?, None).await?;
-    let url_of = |role: &str| format!("postgres://{role}:pass@{}", bed.database_url.rsplit('@').next().unwrap());
-    let run_as = |role: &str, arguments: &str| postrider(&bed, &format!("{arguments} --database-url {}", url_of(role)));
+    let url_of = |role: &str| {
+        format!("postgres://{role}:pass@{}", bed.database_url.rsplit('@').next().unwrap())
+    };
+    let run_as = |role: &str, arguments: &str| {
+        postrider(&bed, &format!("{arguments} --database-url {}", url_of(role)))
+    };
     for role in ["owner", "producer", "worker", "relay", "operator", "viewer"] {
         bed.run(format!("create role {role} login password 'pass'")).await?;
     }
-    bed.run(format!("grant create on database {} to owner; grant pg_signal_backend to owner", bed.name)).await?;
+    bed.run(format!(
+        "grant create on database {} to owner; grant pg_signal_backend to owner",
+        bed.name
+    ))
+    .await?;
     run_as("owner", "migrate").text().await?;
     run_as("producer", "enqueue k").fails(1, "permission denied").await?;
     for role in ["producer", "worker", "relay", "operator"] {
         run_as("owner", &format!("grants --role {role} --to {role} --apply")).text().await?;
     }
-    bed.run(postrider(&bed, "grants --role viewer --to viewer").env_remove("DATABASE_URL").text().await?).await?;
+    bed.run(
+        postrider(&bed, "grants --role viewer --to viewer")
+            .env_remove("DATABASE_URL")
+            .text()
+            .await?,
+    )
+    .await?;
     run_as("operator", "grants --role operator --to producer --apply").fails(1, "owner").await?;
 
     let relay = start(&mut run_as("relay", "relay --sweep-interval 50ms")).await?;
-    let mut worker = start(run_as("worker", "work --lease 3s").arg("--handler=k=test $POSTRIDER_ATTEMPT = 2")).await?;
-    run_as("producer", r#"enqueue k "secret" --key 1 --ordering-key 1 --max-attempts 1"#).text().await?;
+    let mut worker =
+        start(run_as("worker", "work --lease 3s").arg("--handler=k=test $POSTRIDER_ATTEMPT = 2"))
+            .await?;
+    run_as("producer", r#"enqueue k "secret" --key 1 --ordering-key 1 --max-attempts 1"#)
+        .text()
+        .await?;
     bed.until_count("postrider.tasks where state = 'dead'", 1).await?;
     assert!(run_as("operator", "dead list --payload").text().await?.contains("secret"));
     run_as("viewer", "dead replay --yes").fails(1, "permission denied").await?;
@@ -36,9 +54,14 @@ async fn each_role_does_its_job_and_reads_only_what_it_must() -> Result<()> {
     bed.until_count("postrider._shipment", 0).await?;
     run_as("operator", "schedules add s --kind idle").arg("--cron=@every 1s").text().await?;
     bed.until_count("(select from postrider.tasks where schedule = 's' limit 1) fired", 1).await?;
-    run_as("operator", &format!("subscriptions add s --kind idle --topic {}", bed.name)).text().await?;
+    run_as("operator", &format!("subscriptions add s --kind idle --topic {}", bed.name))
+        .text()
+        .await?;
     let mut producer = PgConnection::connect(&url_of("producer")).await?;
-    sqlx::query("select postrider.publish($1, ordering_key => 'a')").bind(&bed.name).execute(&mut producer).await?;
+    sqlx::query("select postrider.publish($1, ordering_key => 'a')")
+        .bind(&bed.name)
+        .execute(&mut producer)
+        .await?;
     bed.until_count("postrider.tasks where subscription = 's'", 1).await?;
     for arguments in [
         "subscriptions remove s",
@@ -75,22 +98,30 @@ async fn each_role_does_its_job_and_reads_only_what_it_must() -> Result<()> {
         run_as("viewer", arguments).text().await?;
     }
     assert!(!run_as("viewer", "doctor").run().await?.stderr.contains("denied"));
-    for arguments in ["dead export", "tasks list --containing {}", &format!("tasks show {task} --payload")] {
+    for arguments in
+        ["dead export", "tasks list --containing {}", &format!("tasks show {task} --payload")]
+    {
         run_as("viewer", arguments).fails(1, "permission denied").await?;
         run_as("operator", arguments).text().await?;
     }
     run_as("producer", "enqueue k --delay 1h").text().await?;
-    for arguments in
-        ["tasks reschedule --to 2h --yes", "tasks cancel --yes", "queues set q --rate 1/s", "workers block h"]
-    {
+    for arguments in [
+        "tasks reschedule --to 2h --yes",
+        "tasks cancel --yes",
+        "queues set q --rate 1/s",
+        "workers block h",
+    ] {
         run_as("viewer", arguments).fails(1, "permission denied").await?;
         run_as("operator", arguments).text().await?;
     }
     assert_eq!(json(&bed, "audit").await?[0]["database_role"], "operator");
     for role in ["producer", "worker", "relay", "viewer"] {
         let mut connection = PgConnection::connect(&url_of(role)).await?;
-        for query in ["select payload from postrider.tasks", "select payload from postrider._finished"] {
-            let refusal = sqlx::query(query).execute(&mut connection).await.unwrap_err().to_string();
+        for query in
+            ["select payload from postrider.tasks", "select payload from postrider._finished"]
+        {
+            let refusal =
+                sqlx::query(query).execute(&mut connection).await.unwrap_err().to_string();
             assert!(refusal.contains("permission denied"), "{role}: {refusal}");
         }
     }
@@ -103,7 +134,10 @@ async fn each_role_does_its_job_and_reads_only_what_it_must() -> Result<()> {
 async fn a_roles_name_stays_a_name() -> Result<()> {
     let bed = Bed::new().await?;
     let name = r#"x"; drop schema postrider cascade; --"#;
-    postrider(&bed, "grants --role viewer --apply --to").arg(name).fails(1, "does not exist").await?;
+    postrider(&bed, "grants --role viewer --apply --to")
+        .arg(name)
+        .fails(1, "does not exist")
+        .await?;
     assert_eq!(bed.count("postrider.tasks").await?, 0);
     Ok(())
 }

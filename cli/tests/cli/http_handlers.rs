@@ -19,7 +19,9 @@ async fn serve() -> Result<(String, Requests)> {
     let (url, seen) = (format!("http://{}", listener.local_addr()?), Arc::clone(&requests));
     let answer = async move |uri: Uri, headers: HeaderMap, body: String| {
         let order = serde_json::from_str::<(u16, String)>(&body);
-        seen.lock().iter_mut().for_each(|seen| seen.push((uri.clone(), headers.clone(), body.clone())));
+        seen.lock()
+            .iter_mut()
+            .for_each(|seen| seen.push((uri.clone(), headers.clone(), body.clone())));
         let Ok((status, wait)) = order else { return std::future::pending().await };
         let headers = [("retry-after", wait), ("location", "/elsewhere".to_owned())];
         (StatusCode::from_u16(status).unwrap_or_default(), headers, "because ".repeat(10_000))
@@ -32,9 +34,14 @@ async fn serve() -> Result<(String, Requests)> {
 async fn the_status_decides_and_retry_after_is_honoured() -> Result<()> {
     let (bed, (url, requests)) = tokio::try_join!(Bed::new(), serve())?;
     let _fleet = fleet(&bed, &format!("k={url}/hook")).await?;
-    let _frank =
-        start(&mut postrider(&bed, &format!("work --queue frank --http-error-body --handler k={url}/hook"))).await?;
-    let in_two_hours = (chrono::Utc::now() + chrono::TimeDelta::hours(2)).format("%a, %d %b %Y %T GMT").to_string();
+    let _frank = start(&mut postrider(
+        &bed,
+        &format!("work --queue frank --http-error-body --handler k={url}/hook"),
+    ))
+    .await?;
+    let in_two_hours = (chrono::Utc::now() + chrono::TimeDelta::hours(2))
+        .format("%a, %d %b %Y %T GMT")
+        .to_string();
     for (status, wait, outcome, hours) in [
         (204, "", "succeeded", 0),
         (302, "", "dead:http_302", 0),
@@ -45,11 +52,18 @@ async fn the_status_decides_and_retry_after_is_honoured() -> Result<()> {
     ] {
         let payload = serde_json::json!([status, wait]).to_string();
         let task = postrider(&bed, "enqueue k").arg(payload).text().await?.trim().parse()?;
-        bed.until_count(format!("postrider.attempts where task_id = '{task}' and outcome is not null"), 1).await?;
+        bed.until_count(
+            format!("postrider.attempts where task_id = '{task}' and outcome is not null"),
+            1,
+        )
+        .await?;
         let wait = format!(
             "select round(extract(epoch from available_at - now()) / 3600)::int from postrider.tasks where id = '{task}'"
         );
-        assert_eq!((bed.outcomes(task).await?, bed.get::<i32>(wait).await?), (vec![outcome.to_owned()], hours));
+        assert_eq!(
+            (bed.outcomes(task).await?, bed.get::<i32>(wait).await?),
+            (vec![outcome.to_owned()], hours)
+        );
     }
     assert!(
         requests
@@ -59,7 +73,8 @@ async fn the_status_decides_and_retry_after_is_honoured() -> Result<()> {
             .all(|(uri, headers, _)| uri == "/hook" && !headers.contains_key("postrider-schedule"))
     );
     bed.until_state(enqueue(&bed, r#"k [404,""] --queue frank"#).await?, "dead").await?;
-    let errors = "select error from postrider.attempts where error_code = 'http_404' order by started_at";
+    let errors =
+        "select error from postrider.attempts where error_code = 'http_404' order by started_at";
     let errors: Vec<String> = bed.column(errors).await?;
     assert_eq!(errors[0], "404 Not Found");
     assert!(errors[1].starts_with("404 Not Found because") && errors[1].len() < 5000, "{errors:?}");
@@ -73,15 +88,19 @@ async fn the_status_decides_and_retry_after_is_honoured() -> Result<()> {
 #[tokio::test]
 async fn a_request_says_what_it_is_and_a_timeout_keeps_the_url_secret() -> Result<()> {
     let (bed, (url, requests)) = tokio::try_join!(Bed::new(), serve())?;
-    let mut work = postrider(&bed, &format!("work --http-timeout 3s --handler k={url}/hook?token=secret"));
-    let (_relay, worker) =
-        (relay(&bed).await?, start(work.env("POSTRIDER_HTTP_AUTHORIZATION", "Bearer secret\r\n")).await?);
+    let mut work =
+        postrider(&bed, &format!("work --http-timeout 3s --handler k={url}/hook?token=secret"));
+    let (_relay, worker) = (
+        relay(&bed).await?,
+        start(work.env("POSTRIDER_HTTP_AUTHORIZATION", "Bearer secret\r\n")).await?,
+    );
     postrider(&bed, "schedules add s --cron @yearly --kind k --max-attempts 1 --parameters")
         .arg("Zürich 1\r\nx: %")
         .text()
         .await?;
     let run = json(&bed, "schedules run s").await?;
-    bed.until_count("postrider.tasks where state = 'dead' and last_error_code = 'http_timeout'", 1).await?;
+    bed.until_count("postrider.tasks where state = 'dead' and last_error_code = 'http_timeout'", 1)
+        .await?;
 
     let (_, headers, body) = requests.lock().unwrap().pop().unwrap();
     let task: String = bed.get("select id::text from postrider.tasks").await?;
@@ -98,7 +117,8 @@ async fn a_request_says_what_it_is_and_a_timeout_keeps_the_url_secret() -> Resul
     assert!(body == "{}" && headers["traceparent"].len() == 55);
     let error: String = bed.get("select last_error from postrider.tasks").await?;
     assert!(!error.contains("secret") && !worker.log().contains("secret"), "{error}");
-    let refusal = postrider(&bed, "work --handler k=http://ann:secret@[").fails(2, "its URL").await?;
+    let refusal =
+        postrider(&bed, "work --handler k=http://ann:secret@[").fails(2, "its URL").await?;
     assert!(!refusal.stderr.contains("secret"));
     Ok(())
 }

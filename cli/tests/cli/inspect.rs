@@ -53,11 +53,17 @@ async fn a_replay_keeps_id_key_and_history_and_show_tells_it_all() -> Result<()>
     assert_eq!(json(&bed, "dead replay --yes").await?["replayed"], 1);
     bed.until_state(task, "succeeded").await?;
     let shown = json(&bed, &format!("tasks show {task}")).await?;
-    assert_eq!(pluck(&shown["attempts"], "outcome"), json!(["retried", "dead", "retried", "succeeded"]));
+    assert_eq!(
+        pluck(&shown["attempts"], "outcome"),
+        json!(["retried", "dead", "retried", "succeeded"])
+    );
     assert_eq!(shown["key"], "7");
     let attempt = shown["attempts"][1]["id"].as_str().unwrap();
     assert!(postrider(&bed, &format!("tasks show {attempt}")).text().await?.contains("replayed"));
-    postrider(&bed, &format!("tasks show {}", uuid::Uuid::nil())).fails(1, "no task or attempt").await.map(drop)
+    postrider(&bed, &format!("tasks show {}", uuid::Uuid::nil()))
+        .fails(1, "no task or attempt")
+        .await
+        .map(drop)
 }
 
 #[tokio::test]
@@ -66,20 +72,31 @@ async fn stored_text_cannot_reach_a_terminal_as_escapes() -> Result<()> {
     let hostile = "\u{1b}]0;owned\u{7}\u{9b}2J\r\u{202e}";
     let _relay = relay(&bed).await?;
     let handler = format!("k=printf 'postrider:log {hostile}x\\n{hostile}x' >&2; exit 65");
-    let worker = start(postrider(&bed, "work --handler").args([&handler, "--name", hostile])).await?;
+    let worker =
+        start(postrider(&bed, "work --handler").args([&handler, "--name", hostile])).await?;
     let payload = json!(hostile).to_string();
     let flags = [&payload, "--key", hostile, "--correlation-id", hostile];
     let task = postrider(&bed, "enqueue k").args(flags).text().await?.trim().parse()?;
     bed.until_state(task, "dead").await?;
 
-    postrider(&bed, "dead replay --yes --reason").args([hostile, "--actor", hostile, "--key", hostile]).text().await?;
+    postrider(&bed, "dead replay --yes --reason")
+        .args([hostile, "--actor", hostile, "--key", hostile])
+        .text()
+        .await?;
     let doomed = "select postrider.enqueue('k') from generate_series(1, 10)";
     bed.run(doomed).await?;
     bed.until_count("postrider.attempts where outcome = 'dead'", 12).await?;
     bed.until_count("postrider._note", 12).await?;
 
     let mut outputs = vec![worker.log()];
-    let lists = ["tasks list --payload", "dead list --payload", "dead summary", "dead export", "audit", "replays list"];
+    let lists = [
+        "tasks list --payload",
+        "dead list --payload",
+        "dead summary",
+        "dead export",
+        "audit",
+        "replays list",
+    ];
     for command in lists.into_iter().chain(["doctor", &format!("tasks show {task} --payload")]) {
         for format in ["", "--json"] {
             outputs.push(postrider(&bed, &format!("{command} {format}")).run().await?.stdout);
@@ -87,7 +104,8 @@ async fn stored_text_cannot_reach_a_terminal_as_escapes() -> Result<()> {
     }
     for output in outputs {
         assert!(
-            output.contains("owned") && !output.contains(['\u{1b}', '\u{7}', '\u{9b}', '\r', '\u{202e}']),
+            output.contains("owned")
+                && !output.contains(['\u{1b}', '\u{7}', '\u{9b}', '\r', '\u{202e}']),
             "{output:?}"
         );
     }

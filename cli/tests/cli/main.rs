@@ -60,17 +60,22 @@ trait Run {
     /// Checks that it fails with this status, and names this cause.
     async fn fails(&mut self, status: i32, cause: &str) -> Result<Ran> {
         let ran = self.run().await?;
-        ensure!(ran.status == Some(status) && ran.stderr.contains(cause), "expected {status} and {cause:?}: {ran:?}");
+        ensure!(
+            ran.status == Some(status) && ran.stderr.contains(cause),
+            "expected {status} and {cause:?}: {ran:?}"
+        );
         Ok(ran)
     }
 }
 
 impl Run for Command {
     async fn run(&mut self) -> Result<Ran> {
-        let mut command = tokio::process::Command::from(std::mem::replace(self, Command::new(PROGRAM)));
+        let mut command =
+            tokio::process::Command::from(std::mem::replace(self, Command::new(PROGRAM)));
         let output = command.stdin(std::process::Stdio::null()).kill_on_drop(true).output();
         let output = tokio::time::timeout(std::time::Duration::from_secs(300), output).await??;
-        let (stdout, stderr) = (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
+        let (stdout, stderr) =
+            (String::from_utf8(output.stdout)?, String::from_utf8(output.stderr)?);
         Ok(Ran { status: output.status.code(), stdout, stderr })
     }
 }
@@ -103,7 +108,8 @@ fn pluck(list: &Value, field: &str) -> Value {
 
 /// Subscribes `bed` to a topic pattern of `publisher`, with tasks of the kind `k`.
 async fn subscribe(bed: &Bed, name: &str, publisher: &Bed, topic: &str) -> Result<Value> {
-    json(bed, &format!("subscriptions add {name} --kind k --topic {}.{topic}", publisher.name)).await
+    json(bed, &format!("subscriptions add {name} --kind k --topic {}.{topic}", publisher.name))
+        .await
 }
 
 /// The `n` of the tasks that events have become, in the order they were made.
@@ -112,7 +118,8 @@ async fn numbers(bed: &Bed) -> Result<Vec<i32>> {
 }
 
 async fn causes(bed: &Bed) -> Result<String> {
-    Ok(pluck(&serde_json::from_str(&postrider(bed, "doctor --json").run().await?.stdout)?, "cause").to_string())
+    Ok(pluck(&serde_json::from_str(&postrider(bed, "doctor --json").run().await?.stdout)?, "cause")
+        .to_string())
 }
 
 async fn until_some(bed: &Bed, rows: &str, least: i64) -> Result<()> {
@@ -121,7 +128,12 @@ async fn until_some(bed: &Bed, rows: &str, least: i64) -> Result<()> {
 
 async fn until_seconds_after(bed: &Bed, seconds: u32) -> Result<String> {
     let moment: String = bed.get("select now()::text").await?;
-    until_some(bed, &format!("(select where now() > '{moment}'::timestamptz + '{seconds} s') later"), 1).await?;
+    until_some(
+        bed,
+        &format!("(select where now() > '{moment}'::timestamptz + '{seconds} s') later"),
+        1,
+    )
+    .await?;
     Ok(moment)
 }
 

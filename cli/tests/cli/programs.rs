@@ -12,13 +12,17 @@ use crate::*;
 async fn a_program_gets_its_payload_as_input_and_its_ids_as_variables() -> Result<()> {
     let (bed, folder) = (Bed::new().await?, TempDir::new()?);
     let variables = "$POSTRIDER_TASK_ID $POSTRIDER_KIND $POSTRIDER_ATTEMPT $POSTRIDER_ATTEMPT_ID ${#TRACEPARENT}";
-    let _fleet =
-        fleet(&bed, &format!("k=cd {}; cat >input; echo {variables} >variables", folder.path().display())).await?;
+    let _fleet = fleet(
+        &bed,
+        &format!("k=cd {}; cat >input; echo {variables} >variables", folder.path().display()),
+    )
+    .await?;
     let payload = r#""$(touch injected); `touch injected` é""#;
     postrider(&bed, "enqueue k").arg(payload).text().await?;
     bed.until_succeeded(1).await?;
 
-    let expected: String = bed.get("select concat_ws(' ', task_id, 'k 1', id, 55) from postrider.attempts").await?;
+    let expected: String =
+        bed.get("select concat_ws(' ', task_id, 'k 1', id, 55) from postrider.attempts").await?;
     assert_eq!(fs::read_to_string(folder.path().join("variables"))?.trim(), expected);
     assert_eq!(fs::read_to_string(folder.path().join("input"))?.trim(), payload);
     assert!(!folder.path().join("injected").exists());
@@ -28,8 +32,10 @@ async fn a_program_gets_its_payload_as_input_and_its_ids_as_variables() -> Resul
 #[tokio::test]
 async fn the_exit_status_decides_and_the_end_of_standard_error_is_kept() -> Result<()> {
     let bed = Bed::new().await?;
-    let _fleet = fleet(&bed, r"k=seq 100000 >&2; printf 'last\0\377words' >&2; exit $(cat)").await?;
-    let (permanent, retried) = (enqueue(&bed, "k 65").await?, enqueue(&bed, "k 3 --max-attempts 2").await?);
+    let _fleet =
+        fleet(&bed, r"k=seq 100000 >&2; printf 'last\0\377words' >&2; exit $(cat)").await?;
+    let (permanent, retried) =
+        (enqueue(&bed, "k 65").await?, enqueue(&bed, "k 3 --max-attempts 2").await?);
     bed.until_count("postrider.tasks where state = 'dead'", 2).await?;
 
     assert_eq!(bed.outcomes(permanent).await?, ["dead:exit_65"]);
@@ -48,7 +54,8 @@ async fn grandchild_in(folder: &Path) -> Result<u32> {
 #[tokio::test]
 async fn a_timeout_or_the_workers_death_kills_the_whole_process_group() -> Result<()> {
     let (bed, folder) = (Bed::new().await?, TempDir::new()?);
-    let handler = format!("k=trap '' TERM; sleep 600 & echo $! >{}/pid; wait", folder.path().display());
+    let handler =
+        format!("k=trap '' TERM; sleep 600 & echo $! >{}/pid; wait", folder.path().display());
     let (_relay, mut worker) = fleet(&bed, &handler).await?;
 
     let task = enqueue(&bed, "k --timeout 3s --max-attempts 1").await?;

@@ -9,15 +9,23 @@ use crate::*;
 async fn expect_tiling(bed: &Bed) -> Result<()> {
     let seams = "select window_start = lag(window_end) over (partition by schedule order by window_end) as is_tight
         from postrider.tasks where shard = 0";
-    assert_eq!(bed.get::<Option<bool>>(format!("select bool_and(is_tight) from ({seams}) seams")).await?, Some(true));
+    assert_eq!(
+        bed.get::<Option<bool>>(format!("select bool_and(is_tight) from ({seams}) seams")).await?,
+        Some(true)
+    );
     Ok(())
 }
 
 #[tokio::test]
-async fn each_instant_gets_its_eight_shards_once_while_three_relays_are_killed_at_random() -> Result<()> {
+async fn each_instant_gets_its_eight_shards_once_while_three_relays_are_killed_at_random()
+-> Result<()> {
     let (bed, mut random) = (Bed::new().await?, fastrand::Rng::with_seed(1));
-    let mut relays = Vec::from(<[_; 3]>::from(tokio::try_join!(relay(&bed), relay(&bed), relay(&bed))?));
-    postrider(&bed, "schedules add tick --kind k --shards 8 --misfire all --cron").arg("* * * * * ?").text().await?;
+    let mut relays =
+        Vec::from(<[_; 3]>::from(tokio::try_join!(relay(&bed), relay(&bed), relay(&bed))?));
+    postrider(&bed, "schedules add tick --kind k --shards 8 --misfire all --cron")
+        .arg("* * * * * ?")
+        .text()
+        .await?;
     for instants in 1..=15 {
         // Relays fire at once, so this is when one is most likely to be in the middle of it.
         bed.run("select pg_sleep_until(date_trunc('second', clock_timestamp()) + '1 s')").await?;
@@ -38,7 +46,8 @@ async fn misfire_policies_hold_across_a_stop() -> Result<()> {
     let bed = Bed::new().await?;
     for policy in ["skip", "once", "all", "all --misfire-cap 2"] {
         let name = policy.replace(" --misfire-cap ", "");
-        let add = format!("schedules add {name} --kind k --misfire-grace 3s --misfire {policy} --cron");
+        let add =
+            format!("schedules add {name} --kind k --misfire-grace 3s --misfire {policy} --cron");
         postrider(&bed, &add).arg("@every 1s").text().await?;
     }
     let mut first = relay(&bed).await?;
@@ -53,24 +62,39 @@ async fn misfire_policies_hold_across_a_stop() -> Result<()> {
     let first_step = async |name: &str| {
         let runs = format!("{after} and schedule = '{name}'");
         let runs = format!("{runs} and created_at = (select min(created_at) from {runs})");
-        let longest = format!("select extract(epoch from max(window_end - window_start))::int from {runs}");
+        let longest =
+            format!("select extract(epoch from max(window_end - window_start))::int from {runs}");
         tokio::try_join!(bed.count(&runs), bed.get::<i32>(longest))
     };
-    assert!(matches!(first_step("skip").await?, (1, 7..)) && matches!(first_step("once").await?, (1, 7..)));
-    assert!(matches!(first_step("all").await?, (7.., 1)) && matches!(first_step("all2").await?, (2, 6..)));
-    assert!(pluck(&json(&bed, "schedules runs skip").await?, "reason").to_string().contains("misfire"));
+    assert!(
+        matches!(first_step("skip").await?, (1, 7..))
+            && matches!(first_step("once").await?, (1, 7..))
+    );
+    assert!(
+        matches!(first_step("all").await?, (7.., 1))
+            && matches!(first_step("all2").await?, (2, 6..))
+    );
+    assert!(
+        pluck(&json(&bed, "schedules runs skip").await?, "reason").to_string().contains("misfire")
+    );
     expect_tiling(&bed).await
 }
 
 #[tokio::test]
 async fn skip_runs_nothing_for_an_instant_that_once_makes_up_for() -> Result<()> {
     let bed = Bed::new().await?;
-    let soon: String = bed.get("select to_char(now() at time zone 'UTC' + '15 s', 'SS MI HH24 * * ?')").await?;
+    let soon: String =
+        bed.get("select to_char(now() at time zone 'UTC' + '15 s', 'SS MI HH24 * * ?')").await?;
     for policy in ["skip", "once"] {
-        postrider(&bed, &format!("schedules add {policy} --kind k --misfire-grace 1s --misfire {policy} --cron"))
-            .arg(&soon)
-            .text()
-            .await?;
+        postrider(
+            &bed,
+            &format!(
+                "schedules add {policy} --kind k --misfire-grace 1s --misfire {policy} --cron"
+            ),
+        )
+        .arg(&soon)
+        .text()
+        .await?;
     }
     bed.until_count("postrider._schedule where next_at < now() - interval '1 s'", 2).await?;
     let _relay = relay(&bed).await?;
@@ -91,9 +115,14 @@ async fn overlap_policies_hold_across_a_stop() -> Result<()> {
     postrider(&bed, "schedules add delay --kind k --cron").arg("@after 2s").text().await?;
     let gate = folder.path().join("gate");
     let mut work = postrider(&bed, "work --concurrency 100 --handler");
-    let _worker = start(work.arg(format!("k=until test -e {}; do sleep 0.5; done", gate.display()))).await?;
+    let _worker =
+        start(work.arg(format!("k=until test -e {}; do sleep 0.5; done", gate.display()))).await?;
     let mut first = relay(&bed).await?;
-    bed.until_count("(select distinct schedule from postrider.tasks where state = 'running') begun", 5).await?;
+    bed.until_count(
+        "(select distinct schedule from postrider.tasks where state = 'running') begun",
+        5,
+    )
+    .await?;
     first.end(Signal::KILL).await?;
     until_seconds_after(&bed, 3).await?;
     let _second = relay(&bed).await?;
@@ -101,7 +130,10 @@ async fn overlap_policies_hold_across_a_stop() -> Result<()> {
     until_some(&bed, "postrider.tasks where schedule = 'allow' and state = 'running'", 3).await?;
     until_some(&bed, "postrider.attempts where outcome = 'cancelled'", 2).await?;
     assert_eq!(bed.count("postrider.tasks where schedule in ('skip', 'wait', 'delay')").await?, 3);
-    assert_eq!(bed.count("postrider.tasks where state = 'cancelled' and schedule <> 'replace'").await?, 0);
+    assert_eq!(
+        bed.count("postrider.tasks where state = 'cancelled' and schedule <> 'replace'").await?,
+        0
+    );
     assert_eq!(json(&bed, "schedules runs skip").await?[0]["reason"], "overlap");
     assert_eq!(json(&bed, "schedules runs wait").await?.as_array().unwrap().len(), 1);
 
@@ -112,7 +144,8 @@ async fn overlap_policies_hold_across_a_stop() -> Result<()> {
     )
     .await?;
     let rests = "(select schedule, created_at - lag(finished_at) over (partition by schedule order by window_end) as rest from postrider.tasks) t";
-    let too_soon = "schedule in ('skip', 'wait') and rest < '0' or schedule = 'delay' and rest < '2 s'";
+    let too_soon =
+        "schedule in ('skip', 'wait') and rest < '0' or schedule = 'delay' and rest < '2 s'";
     assert_eq!(bed.count(format!("{rests} where {too_soon}")).await?, 0);
     expect_tiling(&bed).await
 }
@@ -121,11 +154,16 @@ async fn overlap_policies_hold_across_a_stop() -> Result<()> {
 async fn neither_an_edit_nor_a_resume_causes_a_backdated_run() -> Result<()> {
     let bed = Bed::new().await?;
     for name in ["edited", "paused"] {
-        postrider(&bed, &format!("schedules add {name} --kind k --misfire all --cron @yearly")).text().await?;
+        postrider(&bed, &format!("schedules add {name} --kind k --misfire all --cron @yearly"))
+            .text()
+            .await?;
     }
     let began: String = bed.get("select now()::text").await?;
     for name in ["edited", "paused"] {
-        postrider(&bed, &format!("schedules add {name} --kind k --misfire all --cron")).arg("@every 1s").text().await?;
+        postrider(&bed, &format!("schedules add {name} --kind k --misfire all --cron"))
+            .arg("@every 1s")
+            .text()
+            .await?;
     }
     assert_eq!(json(&bed, "schedules pause paused").await?["state"], "paused");
     let _relay = relay(&bed).await?;
@@ -133,33 +171,50 @@ async fn neither_an_edit_nor_a_resume_causes_a_backdated_run() -> Result<()> {
     let resumed: String = bed.get("select now()::text").await?;
     assert_eq!(json(&bed, "schedules resume paused").await?["state"], "active");
     until_some(&bed, "postrider.tasks where schedule = 'paused'", 1).await?;
-    let backdated = format!("window_end < '{began}' or schedule = 'paused' and window_end < '{resumed}'");
+    let backdated =
+        format!("window_end < '{began}' or schedule = 'paused' and window_end < '{resumed}'");
     assert_eq!(bed.count(format!("postrider.tasks where {backdated}")).await?, 0);
     // The first schedule had no run, so its year is not owed.
-    assert_eq!(bed.count("postrider.tasks where schedule = 'edited' and window_end - window_start > '1 s'").await?, 0);
+    assert_eq!(
+        bed.count(
+            "postrider.tasks where schedule = 'edited' and window_end - window_start > '1 s'"
+        )
+        .await?,
+        0
+    );
 
     postrider(&bed, "schedules remove edited").text().await?;
     assert_eq!(pluck(&json(&bed, "schedules list").await?, "name"), serde_json::json!(["paused"]));
     postrider(&bed, "schedules remove edited").fails(1, "no schedule named edited").await?;
-    postrider(&bed, "schedules add old --kind k --cron").arg("0 0 0 1 1 ? 2020").fails(2, "never fires").await.map(drop)
+    postrider(&bed, "schedules add old --kind k --cron")
+        .arg("0 0 0 1 1 ? 2020")
+        .fails(2, "never fires")
+        .await
+        .map(drop)
 }
 
 #[tokio::test]
 async fn a_schedule_that_a_relay_cannot_read_holds_up_no_other_and_doctor_names_it() -> Result<()> {
     let bed = Bed::new().await?;
     for name in ["bad", "good"] {
-        postrider(&bed, &format!("schedules add {name} --kind k --cron")).arg("@every 1s").text().await?;
+        postrider(&bed, &format!("schedules add {name} --kind k --cron"))
+            .arg("@every 1s")
+            .text()
+            .await?;
     }
     bed.run(r#"update postrider._schedule set definition = jsonb_set(definition, '{timing,tz}', '"Mars/Olympus"') where name = 'bad'"#).await?;
     let _relay = relay(&bed).await?;
     until_some(&bed, "postrider.tasks where schedule = 'good'", 3).await?;
     let findings = postrider(&bed, "doctor --max-age 1s").run().await?.stdout;
     assert!(
-        findings.contains("[schedule_unreadable] A relay cannot read the schedule bad: there is no time zone"),
+        findings.contains(
+            "[schedule_unreadable] A relay cannot read the schedule bad: there is no time zone"
+        ),
         "{findings}"
     );
     assert!(
-        findings.contains("[schedule_overdue] The schedule good is") && findings.contains("never succeeded"),
+        findings.contains("[schedule_overdue] The schedule good is")
+            && findings.contains("never succeeded"),
         "{findings}"
     );
     Ok(())
@@ -175,7 +230,8 @@ async fn preview_needs_no_database_and_prints_utc() -> Result<()> {
             .args(flags.split_whitespace());
         command
     };
-    let instants = preview("30 2 * * *", "--tz america/new_york --from 2027-03-14 --count 2").text().await?;
+    let instants =
+        preview("30 2 * * *", "--tz america/new_york --from 2027-03-14 --count 2").text().await?;
     assert_eq!(instants, "2027-03-14T07:00:00Z\n2027-03-15T06:30:00Z\n");
     assert_eq!(
         preview("0 0 9 ? * 2", "--dialect Quartz --from 2027-01-01 --count 1").text().await?,

@@ -15,11 +15,13 @@ async fn it_counts_each_state_and_reckons_the_time_to_drain() -> Result<()> {
     let bed = Bed::new().await?;
     bed.add_dead("k", 3).await?;
     let (_relay, mut worker) = fleet(&bed, "k=test $POSTRIDER_ATTEMPT = 2").await?;
-    bed.run("select postrider.enqueue('k', backoff_base => '0') from generate_series(1, 20)").await?;
+    bed.run("select postrider.enqueue('k', backoff_base => '0') from generate_series(1, 20)")
+        .await?;
     bed.until_succeeded(20).await?;
     worker.end(postrider_testbed::Signal::TERM).await?;
     bed.run("select postrider.enqueue('k') from generate_series(1, 30)").await?;
-    // All of these arrived before the window. The nth to succeed waited n minutes for its last attempt.
+    // All of these arrived before the window. The nth to succeed waited n minutes for its last
+    // attempt.
     bed.run(
         "update postrider._live set created_at = now() - interval '2h', scheduled_at = now() - interval '2h',
             available_at = now() - interval '2h';
@@ -37,16 +39,28 @@ async fn it_counts_each_state_and_reckons_the_time_to_drain() -> Result<()> {
     let line = &lines[0];
     assert_eq!([&line["due"], &line["running"], &line["scheduled"], &line["dead"]], [40, 0, 7, 3]);
     assert!(near(&line["oldest_due_age_seconds"], 7200.0), "{line}");
-    assert!(near(&line["arrivals_per_second"], 0.01) && near(&line["completions_per_second"], 0.02), "{line}");
-    assert!(near(&line["drain_seconds"], 4000.0) && near(&line["claim_delay_seconds"]["max"], 1200.0), "{line}");
+    assert!(
+        near(&line["arrivals_per_second"], 0.01) && near(&line["completions_per_second"], 0.02),
+        "{line}"
+    );
+    assert!(
+        near(&line["drain_seconds"], 4000.0) && near(&line["claim_delay_seconds"]["max"], 1200.0),
+        "{line}"
+    );
     assert!(near(&line["end_to_end_seconds"]["p50"], 7200.0), "{line}");
-    assert!(line["first_start_delay_seconds"]["max"].as_f64().is_some_and(|delay| delay < 1000.0), "{line}");
+    assert!(
+        line["first_start_delay_seconds"]["max"].as_f64().is_some_and(|delay| delay < 1000.0),
+        "{line}"
+    );
     assert_eq!(pluck(&lines, "growing"), json!([false, true]));
 
     let text = postrider(&bed, "status --window 1000s").text().await?;
     assert!(text.contains("1h6m") && text.contains("growing"), "{text}");
     let watching = Process::spawn(&mut postrider(&bed, "status --watch --json --queue other"))?;
-    eventually("two readings", async || Ok(watching.log().matches(r#"[{"queue":"other""#).count() >= 2)).await
+    eventually("two readings", async || {
+        Ok(watching.log().matches(r#"[{"queue":"other""#).count() >= 2)
+    })
+    .await
 }
 
 #[tokio::test]
@@ -61,6 +75,9 @@ async fn a_flood_of_dead_tasks_shortens_the_window() -> Result<()> {
     .await?;
     let line = &json(&bed, "status --window 1h").await?[0];
     assert_eq!(line["dead"], 100_001);
-    assert!(line["window_seconds"].as_f64().is_some_and(|seconds| (600.0..1800.0).contains(&seconds)), "{line}");
+    assert!(
+        line["window_seconds"].as_f64().is_some_and(|seconds| (600.0..1800.0).contains(&seconds)),
+        "{line}"
+    );
     Ok(())
 }

@@ -26,29 +26,50 @@ async fn open(format: &str) -> Result<Bed> {
 #[tokio::test]
 async fn format_1() -> Result<()> {
     let bed = open("format-1").await?;
-    assert_eq!(bed.get::<String>(STATES).await?, "cancelled 1, dead 3, pending 10, running 1, skipped 1, succeeded 2");
+    assert_eq!(
+        bed.get::<String>(STATES).await?,
+        "cancelled 1, dead 3, pending 10, running 1, skipped 1, succeeded 2"
+    );
     assert!(postrider(&bed, "tasks list --key done --payload").text().await?.contains("19.90"));
     for holder in ["plain --key done", "plain --key far", "doomed --key 5"] {
         assert_eq!(json(&bed, &format!("enqueue {holder}")).await?["duplicate"], true, "{holder}");
     }
 
     // No relay runs yet, so only the stored tickets can start these.
-    let handlers = "plain invoice doomed flaky slow ticketed shard summary".replace(' ', "=true ") + "=true";
-    let _worker =
-        start(&mut postrider(&bed, &format!("work --queue default --queue paused --handler {handlers}"))).await?;
-    bed.until_count("postrider.tasks where kind in ('ticketed', 'doomed') and state = 'succeeded'", 6).await?;
+    let handlers =
+        "plain invoice doomed flaky slow ticketed shard summary".replace(' ', "=true ") + "=true";
+    let _worker = start(&mut postrider(
+        &bed,
+        &format!("work --queue default --queue paused --handler {handlers}"),
+    ))
+    .await?;
+    bed.until_count(
+        "postrider.tasks where kind in ('ticketed', 'doomed') and state = 'succeeded'",
+        6,
+    )
+    .await?;
 
-    let _relay = start(&mut postrider(&bed, "relay --sweep-interval 200ms --retention 90y")).await?;
+    let _relay =
+        start(&mut postrider(&bed, "relay --sweep-interval 200ms --retention 90y")).await?;
     assert!(pluck(&json(&bed, "queues list").await?, "paused_at")[1].is_string());
     postrider(&bed, "queues resume paused").text().await?;
     let end = "cancelled 1, dead 1, pending 1, skipped 1, succeeded 16";
     eventually(end, async || Ok(bed.get::<String>(STATES).await? == end)).await?;
-    eventually("the replay", async || Ok(json(&bed, "replays list").await?[0]["state"] == "finished")).await?;
-    bed.until_count("postrider._run where cause = 'manual' and state = 'succeeded' and then_id is not null", 1).await?;
+    eventually("the replay", async || {
+        Ok(json(&bed, "replays list").await?[0]["state"] == "finished")
+    })
+    .await?;
+    bed.until_count(
+        "postrider._run where cause = 'manual' and state = 'succeeded' and then_id is not null",
+        1,
+    )
+    .await?;
 
-    let ordered = "select kind from postrider.tasks where ordering_key = 'account' order by finished_at";
+    let ordered =
+        "select kind from postrider.tasks where ordering_key = 'account' order by finished_at";
     assert_eq!(bed.column::<String>(ordered).await?, ["slow", "plain"]);
-    let events = "select payload::text from postrider.tasks where topic = 'format-1.paid' order by id";
+    let events =
+        "select payload::text from postrider.tasks where topic = 'format-1.paid' order by id";
     assert_eq!(bed.column::<String>(events).await?, ["{}", "[19.90]", "{}"]);
     assert_eq!(json(&bed, "schedules list").await?[0]["tz"], "Europe/Berlin");
     assert_eq!(json(&bed, "parking list").await?, json!([]));

@@ -10,7 +10,8 @@ use crate::*;
 async fn a_change_unbinds_the_old_topic_and_relays_do_what_the_command_could_not() -> Result<()> {
     let bed = Bed::new().await?;
     let (_relay, broker) = (relay(&bed).await?, bed.broker().await?);
-    let offline = |arguments: &str| postrider(&bed, &format!("subscriptions {arguments} --amqp-url="));
+    let offline =
+        |arguments: &str| postrider(&bed, &format!("subscriptions {arguments} --amqp-url="));
     let added = offline(&format!("add s --kind k --topic {}.old", bed.name)).run().await?;
     assert!(added.stderr.contains("once a relay has bound"), "{added:?}");
     bed.publish("old", 1..=1, ", require_route => true").await?;
@@ -28,9 +29,11 @@ async fn a_change_unbinds_the_old_topic_and_relays_do_what_the_command_could_not
 
     // A queue that someone deletes comes back, but not one whose subscription is removed.
     broker.delete_queue("subscription.s").await?;
-    eventually("a consumer again", async || Ok(broker.consumers("subscription.s").await? == 1)).await?;
+    eventually("a consumer again", async || Ok(broker.consumers("subscription.s").await? == 1))
+        .await?;
     offline("remove s").text().await?;
-    eventually("the queue to go", async || Ok(broker.waiting("subscription.s").await.is_err())).await?;
+    eventually("the queue to go", async || Ok(broker.waiting("subscription.s").await.is_err()))
+        .await?;
     assert_eq!(json(&bed, "subscriptions list").await?, json!([]));
     postrider(&bed, "subscriptions remove s").fails(1, "no subscription named s").await.map(drop)
 }
@@ -38,7 +41,9 @@ async fn a_change_unbinds_the_old_topic_and_relays_do_what_the_command_could_not
 #[tokio::test]
 async fn a_subscription_that_cannot_work_is_refused_or_reported() -> Result<()> {
     let bed = Bed::new().await?;
-    postrider(&bed, "subscriptions add s --kind k --topic order*").fails(2, "one whole word").await?;
+    postrider(&bed, "subscriptions add s --kind k --topic order*")
+        .fails(2, "one whole word")
+        .await?;
     let add = "subscriptions add s --kind k --topic t --exchange missing";
     postrider(&bed, add).fails(1, "no exchange 'missing'").await?;
     assert_eq!(json(&bed, "subscriptions list").await?, json!([]));
@@ -54,9 +59,13 @@ async fn events_wait_in_the_broker_while_their_queue_is_full() -> Result<()> {
     subscribe(&bed, "s", &bed, "#").await?;
     enqueue(&bed, "k").await?;
     postrider(&bed, "queues set default --max-backlog 1").text().await?;
-    let relay = start(&mut postrider(&bed, "relay --listen 127.0.0.1:0 --sweep-interval 200ms")).await?;
+    let relay =
+        start(&mut postrider(&bed, "relay --listen 127.0.0.1:0 --sweep-interval 200ms")).await?;
     bed.publish("t", 1..=500, "").await?;
-    eventually("a backlog", async || Ok(bed.broker().await?.waiting("subscription.s").await? == 100)).await?;
+    eventually("a backlog", async || {
+        Ok(bed.broker().await?.waiting("subscription.s").await? == 100)
+    })
+    .await?;
     assert_eq!(bed.count("postrider.tasks").await?, 1);
     relay.until_metric(r#"postrider_queue_full{queue="default"}"#, 1.0).await?;
     relay.until_metric(r#"postrider_subscription_waiting{subscription="s"}"#, 100.0).await?;
@@ -80,13 +89,20 @@ async fn events_wait_in_the_broker_while_their_queue_is_full() -> Result<()> {
 async fn a_dead_task_is_announced_but_not_the_death_of_its_announcements_task() -> Result<()> {
     let bed = Bed::new().await?;
     let (loud, quiet) = (format!("{}.loud", bed.name), format!("{}.quiet", bed.name));
-    postrider(&bed, &format!("subscriptions add alerts --topic postrider.dead.{}.# --kind {loud}", bed.name))
-        .text()
-        .await?;
+    postrider(
+        &bed,
+        &format!("subscriptions add alerts --topic postrider.dead.{}.# --kind {loud}", bed.name),
+    )
+    .text()
+    .await?;
     postrider(&bed, &format!("kinds set {loud} --announce-dead")).text().await?;
     let _fleet = (
         relay(&bed).await?,
-        start(postrider(&bed, "work --handler").args([loud.clone() + "=exit 65", quiet.clone() + "=exit 65"])).await?,
+        start(
+            postrider(&bed, "work --handler")
+                .args([loud.clone() + "=exit 65", quiet.clone() + "=exit 65"]),
+        )
+        .await?,
     );
     enqueue(&bed, &quiet).await?;
     let task = enqueue(&bed, &format!(r#"{loud} "secret" --key 7"#)).await?;
@@ -103,7 +119,8 @@ async fn a_dead_task_is_announced_but_not_the_death_of_its_announcements_task() 
 }
 
 #[tokio::test]
-async fn a_relay_that_stops_hands_back_what_it_holds_before_another_gets_later_events() -> Result<()> {
+async fn a_relay_that_stops_hands_back_what_it_holds_before_another_gets_later_events() -> Result<()>
+{
     let bed = Bed::new().await?;
     subscribe(&bed, "s", &bed, "#").await?;
     enqueue(&bed, r#"k {"n":0}"#).await?;
@@ -136,9 +153,12 @@ async fn a_repeat_makes_no_task_after_a_cancel_or_a_change_of_kind() -> Result<(
     bed.until_count("postrider._event_log", 2).await?;
     postrider(&bed, "tasks cancel --kind k --limit 1 --yes").text().await?;
     for (kind, duplicates) in [("k", 2), ("renamed", 4)] {
-        postrider(&bed, &format!("subscriptions add s --kind {kind} --topic {}.#", bed.name)).text().await?;
+        postrider(&bed, &format!("subscriptions add s --kind {kind} --topic {}.#", bed.name))
+            .text()
+            .await?;
         postrider(&bed, "events republish --since 1h --yes").text().await?;
-        bed.until_count(format!("postrider._subscription where duplicates >= {duplicates}"), 1).await?;
+        bed.until_count(format!("postrider._subscription where duplicates >= {duplicates}"), 1)
+            .await?;
     }
     assert_eq!(bed.count("postrider.tasks").await?, 2);
     Ok(())

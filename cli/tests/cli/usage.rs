@@ -48,7 +48,10 @@ async fn a_server_that_is_down_exits_with_1_and_is_named() -> Result<()> {
     let bed = Bed::new().await?;
     let closed = postrider_testbed::Proxy::before(&bed.database_url).await?.url().to_owned();
     for arguments in ["migrate", "enqueue k", "tasks list"] {
-        postrider(&bed, arguments).env("DATABASE_URL", &closed).fails(1, "cannot connect to PostgreSQL at").await?;
+        postrider(&bed, arguments)
+            .env("DATABASE_URL", &closed)
+            .fails(1, "cannot connect to PostgreSQL at")
+            .await?;
     }
     Ok(())
 }
@@ -61,7 +64,10 @@ async fn commands_ask_for_migrate_until_it_has_run() -> Result<()> {
     }
     assert_eq!(json(&bed, "migrate").await?["previous_version"], 0);
     let again = json(&bed, &format!("migrate --namespace {}", bed.name)).await?;
-    assert_eq!((&again["previous_version"], again["namespace"].as_str()), (&again["version"], Some(&*bed.name)));
+    assert_eq!(
+        (&again["previous_version"], again["namespace"].as_str()),
+        (&again["version"], Some(&*bed.name))
+    );
     enqueue(&bed, "k").await.map(drop)
 }
 

@@ -52,7 +52,11 @@ async fn the_shards_find_each_mismatch_once() -> Result<()> {
         select postrider._request_runs('reconcile', 'manual', '{2020-01-01Z}', '{2020-01-02Z}', null)",
     )
     .await?;
-    bed.until_count("postrider.tasks where kind = 'ledger.report' and window_end = '2020-01-02Z'", 1).await?;
+    bed.until_count(
+        "postrider.tasks where kind = 'ledger.report' and window_end = '2020-01-02Z'",
+        1,
+    )
+    .await?;
     assert_eq!(bed.count("mismatches").await?, 20);
     Ok(())
 }

@@ -17,9 +17,13 @@ impl Task for Book {
 }
 
 pub(crate) async fn run(pool: PgPool, amqp_url: &str) -> Result<()> {
-    sqlx::query("create table if not exists ledger (order_id bigint, cents bigint not null)").execute(&pool).await?;
+    sqlx::query("create table if not exists ledger (order_id bigint, cents bigint not null)")
+        .execute(&pool)
+        .await?;
     let worker =
-        Worker::builder(pool, amqp_url, ()).handle(book).subscribe(Subscription::new::<Book>("ledger", "shop.order.*"));
+        Worker::builder(pool, amqp_url, ())
+            .handle(book)
+            .subscribe(Subscription::new::<Book>("ledger", "shop.order.*"));
     Ok(worker.build()?.run(shutdown_signal()).await?)
 }
 

@@ -14,7 +14,8 @@ use sqlx::PgPool;
 async fn main() -> Result<()> {
     let service = env::args().nth(1).unwrap_or_default();
     let _telemetry = postrider_telemetry::init(&service)?;
-    let (pool, amqp_url) = (PgPool::connect(&env::var("DATABASE_URL")?).await?, env::var("AMQP_URL")?);
+    let (pool, amqp_url) =
+        (PgPool::connect(&env::var("DATABASE_URL")?).await?, env::var("AMQP_URL")?);
     postrider_producer::migrate(&pool).await?;
 
     // Each service has its own relay: one publishes events, and the other turns them into tasks.

@@ -25,8 +25,7 @@ impl Event for Refunded {
 }
 
 pub(crate) async fn run(pool: &PgPool) -> Result<()> {
-    let table =
-        "create table if not exists orders (id bigserial primary key, cents bigint, is_refunded boolean default false)";
+    let table = "create table if not exists orders (id bigserial primary key, cents bigint, is_refunded boolean default false)";
     sqlx::query(table).execute(pool).await?;
     for cents in (1..=10).map(|count| count * 250) {
         let order_id = pay(pool, cents).await?;
@@ -39,7 +38,8 @@ pub(crate) async fn run(pool: &PgPool) -> Result<()> {
 
 async fn pay(pool: &PgPool, cents: i64) -> Result<i64> {
     let mut tx = pool.begin().await?;
-    let order = sqlx::query_scalar("insert into orders (cents) values ($1) returning id").bind(cents);
+    let order =
+        sqlx::query_scalar("insert into orders (cents) values ($1) returning id").bind(cents);
     let order_id = order.fetch_one(&mut *tx).await?;
     // With the order as their key, no subscriber sees a refund before its payment.
     NewEvent::new(&Paid { order_id, cents }).ordering_key(order_id).publish(&mut tx).await?;
@@ -49,7 +49,10 @@ async fn pay(pool: &PgPool, cents: i64) -> Result<i64> {
 
 async fn refund(pool: &PgPool, order_id: i64) -> Result<()> {
     let mut tx = pool.begin().await?;
-    sqlx::query("update orders set is_refunded = true where id = $1").bind(order_id).execute(&mut *tx).await?;
+    sqlx::query("update orders set is_refunded = true where id = $1")
+        .bind(order_id)
+        .execute(&mut *tx)
+        .await?;
     NewEvent::new(&Refunded { order_id }).ordering_key(order_id).publish(&mut tx).await?;
     Ok(tx.commit().await?)
 }

@@ -38,8 +38,11 @@ enum Command {
 #[tokio::main]
 async fn main() -> Result<()> {
     let command = Command::parse();
-    let _telemetry =
-        postrider_telemetry::init(if let Command::Worker { .. } = command { "shop-worker" } else { "shop" })?;
+    let _telemetry = postrider_telemetry::init(if let Command::Worker { .. } = command {
+        "shop-worker"
+    } else {
+        "shop"
+    })?;
     let database_url = env::var("DATABASE_URL").context("set DATABASE_URL")?;
     let pool = PgPool::connect(&database_url).await?;
     sqlx::raw_sql(include_str!("../schema.sql")).execute(&pool).await?;

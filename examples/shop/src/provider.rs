@@ -25,7 +25,11 @@ pub(crate) struct Provider {
 impl Provider {
     /// Charges once for each key, and returns the charge's id.
     #[tracing::instrument(name = "POST provider/charges", skip_all, fields(otel.kind = "client"))]
-    pub(crate) async fn charge(&self, card: &str, idempotency_key: Uuid) -> Result<Uuid, ProviderError> {
+    pub(crate) async fn charge(
+        &self,
+        card: &str,
+        idempotency_key: Uuid,
+    ) -> Result<Uuid, ProviderError> {
         tokio::time::sleep(Duration::from_millis(30)).await;
         let call = sqlx::query_as(
             "insert into shop.provider_calls as c
@@ -43,7 +47,8 @@ impl Provider {
     }
 
     pub(crate) async fn begin_outage(&self, card: &str) -> Result<(), sqlx::Error> {
-        let begin = sqlx::query("insert into shop.provider_outages values ($1) on conflict do nothing");
+        let begin =
+            sqlx::query("insert into shop.provider_outages values ($1) on conflict do nothing");
         begin.bind(card).execute(&self.records).await.map(drop)
     }
 

@@ -24,10 +24,12 @@ const LATEST: &str = "
     from (select * from shop.orders order by id desc limit 4) o order by o.id";
 
 const PAID_AT_ONCE: &str = "paid: payment.charge succeeded, order.close cancelled";
-const PAID_AT_LAST: &str = "paid: payment.charge retried > retried > succeeded, order.close cancelled";
+const PAID_AT_LAST: &str =
+    "paid: payment.charge retried > retried > succeeded, order.close cancelled";
 const NEVER_PAID: &str = "closed: order.close succeeded";
 const DEAD: &str = "open (flagged): payment.charge retried > retried > dead, order.close pending";
-const REPLAYED: &str = "paid: payment.charge retried > retried > dead > succeeded, order.close cancelled";
+const REPLAYED: &str =
+    "paid: payment.charge retried > retried > dead > succeeded, order.close cancelled";
 
 pub(crate) async fn place_orders(pool: &PgPool, provider: &Provider) -> Result<()> {
     provider.begin_outage("foreign").await?;
@@ -56,8 +58,13 @@ pub(crate) async fn check(pool: &PgPool) -> Result<()> {
                 where kind = 'order.close' and key not in (select id::text from shop.orders))",
     );
     let (paid, charges, orphans): (i64, i64, i64) = books.fetch_one(pool).await?;
-    ensure!(paid == charges && orphans == 0, "{charges} charges for {paid} paid orders; {orphans} tasks with no order");
-    println!("\nThe books balance: {charges} charges for {paid} paid orders, and no task without its order.");
+    ensure!(
+        paid == charges && orphans == 0,
+        "{charges} charges for {paid} paid orders; {orphans} tasks with no order"
+    );
+    println!(
+        "\nThe books balance: {charges} charges for {paid} paid orders, and no task without its order."
+    );
 
     let Ok(jaeger) = env::var("POSTRIDER_JAEGER_URL") else {
         println!("There is no Jaeger here, so there are no traces to show.");
@@ -84,7 +91,9 @@ async fn await_orders(pool: &PgPool, expected: [&str; 4]) -> Result<()> {
             orders.iter().for_each(|(order, story)| println!("order {order} is {story}"));
             return Ok(());
         } else if Instant::now() > deadline {
-            bail!("expected {expected:#?}, but the orders are {orders:#?}; are a relay and the worker running?");
+            bail!(
+                "expected {expected:#?}, but the orders are {orders:#?}; are a relay and the worker running?"
+            );
         }
         sleep(Duration::from_millis(100)).await;
     }

@@ -15,7 +15,8 @@ impl Task for ChargeOrder {
     const KIND: &'static str = "payment.charge";
     const QUEUE: &'static str = "payments";
     // Short, so that the demo is. A real shop would keep the default of 25 attempts.
-    const RETRY: RetryPolicy = RetryPolicy::new().max_attempts(3).backoff_base(Duration::from_millis(500));
+    const RETRY: RetryPolicy =
+        RetryPolicy::new().max_attempts(3).backoff_base(Duration::from_millis(500));
     const ON_DEAD: Option<FollowUp> = Some(FollowUp::of::<FlagOrder>());
 }
 

@@ -31,14 +31,20 @@ pub(super) struct Exporter {
 impl Exporter {
     pub(super) fn from_env() -> Result<Self, Error> {
         let endpoint = variable("OTEL_EXPORTER_ZIPKIN_ENDPOINT");
-        let endpoint = Url::parse(endpoint.as_deref().unwrap_or("http://localhost:9411/api/v2/spans"))
-            .map_err(|error| Error(format!("OTEL_EXPORTER_ZIPKIN_ENDPOINT is no URL: {error}")))?;
+        let endpoint =
+            Url::parse(endpoint.as_deref().unwrap_or("http://localhost:9411/api/v2/spans"))
+                .map_err(|error| {
+                    Error(format!("OTEL_EXPORTER_ZIPKIN_ENDPOINT is no URL: {error}"))
+                })?;
         Ok(Self { endpoint, service: String::new(), client: OnceLock::new() })
     }
 
     fn encode(&self, span: SpanData) -> Value {
-        let mut tags: Map<_, _> =
-            span.attributes.iter().map(|pair| (pair.key.to_string(), pair.value.to_string().into())).collect();
+        let mut tags: Map<_, _> = span
+            .attributes
+            .iter()
+            .map(|pair| (pair.key.to_string(), pair.value.to_string().into()))
+            .collect();
         if let Status::Error { description } = &span.status {
             tags.insert("error".to_owned(), description.as_ref().into());
         }
@@ -75,15 +81,22 @@ fn micros(from: SystemTime, to: SystemTime) -> u64 {
 impl SpanExporter for Exporter {
     async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
         let failure = |error: &reqwest::Error| OTelSdkError::InternalFailure(error.to_string());
-        let client = self.client.get_or_init(|| Client::builder().timeout(Duration::from_secs(10)).build());
+        let client =
+            self.client.get_or_init(|| Client::builder().timeout(Duration::from_secs(10)).build());
         let spans: Value = batch.into_iter().map(|span| self.encode(span)).collect();
         let request = client.as_ref().map_err(failure)?.post(self.endpoint.clone());
-        let response = request.header("content-type", "application/json").body(spans.to_string()).send();
-        response.and_then(|response| response.error_for_status()).map(drop).map_err(|error| failure(&error))
+        let response =
+            request.header("content-type", "application/json").body(spans.to_string()).send();
+        response
+            .and_then(|response| response.error_for_status())
+            .map(drop)
+            .map_err(|error| failure(&error))
     }
 
     fn set_resource(&mut self, resource: &Resource) {
-        self.service =
-            resource.get(&Key::from_static_str("service.name")).map(|name| name.to_string()).unwrap_or_default();
+        self.service = resource
+            .get(&Key::from_static_str("service.name"))
+            .map(|name| name.to_string())
+            .unwrap_or_default();
     }
 }

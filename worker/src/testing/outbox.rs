@@ -1,4 +1,7 @@
-use std::time::{Duration, SystemTime};
+use std::{
+    collections::BTreeMap,
+    time::{Duration, SystemTime},
+};
 
 use chrono::{DateTime, Utc};
 use serde::de::DeserializeOwned;
@@ -23,6 +26,8 @@ pub struct PendingTask<T> {
     pub ordering_key: Option<String>,
     /// Its own label, or its parent's.
     pub correlation_id: Option<String>,
+    /// Its own, or its parent's.
+    pub metadata: BTreeMap<String, String>,
     /// When it is planned to run.
     pub scheduled_at: SystemTime,
     /// From its enqueue until then, to the nearest second.
@@ -46,20 +51,24 @@ pub struct PendingEvent<E> {
 /// The pending tasks of one type that this connection sees, oldest first.
 ///
 /// Pass an open transaction to see what it has enqueued so far.
-pub async fn enqueued<T: Task>(connection: &mut PgConnection) -> Result<Vec<PendingTask<T>>, Error> {
+pub async fn enqueued<T: Task>(
+    connection: &mut PgConnection,
+) -> Result<Vec<PendingTask<T>>, Error> {
     let list = "select id, payload, queue, key, ordering_key, correlation_id, scheduled_at,
-        greatest(0, date_part('epoch', scheduled_at - created_at))::bigint
+            coalesce(metadata, '{}') as metadata,
+            greatest(0, date_part('epoch', scheduled_at - created_at))::bigint as delay
         from postrider.tasks where kind = $1 and state = 'pending' order by created_at, id";
     read_all(connection, list, T::KIND, |row| {
         Ok(PendingTask {
-            id: row.try_get(0)?,
-            payload: row.try_get::<Json<T>, _>(1)?.0,
-            queue: row.try_get(2)?,
-            key: row.try_get(3)?,
-            ordering_key: row.try_get(4)?,
-            correlation_id: row.try_get(5)?,
-            scheduled_at: row.try_get::<DateTime<Utc>, _>(6)?.into(),
-            delay: Duration::from_secs(row.try_get::<i64, _>(7)?.unsigned_abs()),
+            id: row.try_get("id")?,
+            payload: row.try_get::<Json<T>, _>("payload")?.0,
+            queue: row.try_get("queue")?,
+            key: row.try_get("key")?,
+            ordering_key: row.try_get("ordering_key")?,
+            correlation_id: row.try_get("correlation_id")?,
+            metadata: row.try_get::<Json<_>, _>("metadata")?.0,
+            scheduled_at: row.try_get::<DateTime<Utc>, _>("scheduled_at")?.into(),
+            delay: Duration::from_secs(row.try_get::<i64, _>("delay")?.unsigned_abs()),
         })
     })
     .await
@@ -73,10 +82,10 @@ pub async fn published<E: Event + DeserializeOwned>(
         from postrider._event_outbox where (event).topic = $1 order by (event).created_at";
     read_all(connection, list, E::TOPIC, |row| {
         Ok(PendingEvent {
-            id: row.try_get(0)?,
-            payload: row.try_get::<Json<E>, _>(1)?.0,
-            ordering_key: row.try_get(2)?,
-            correlation_id: row.try_get(3)?,
+            id: row.try_get("id")?,
+            payload: row.try_get::<Json<E>, _>("payload")?.0,
+            ordering_key: row.try_get("ordering_key")?,
+            correlation_id: row.try_get("correlation_id")?,
         })
     })
     .await
@@ -89,10 +98,15 @@ async fn read_all<T>(
     read: impl Fn(&PgRow) -> Result<T, sqlx::Error>,
 ) -> Result<Vec<T>, Error> {
     let rows = sqlx::query(list).bind(name).fetch_all(connection).await.map_err(|error| {
-        let is_undefined = error.as_database_error().and_then(|error| error.code()).is_some_and(|code| code == "42P01");
-        let advice = "this database has no Postrider schema; call `postrider_worker::migrate` first";
+        let is_undefined = error
+            .as_database_error()
+            .and_then(|error| error.code())
+            .is_some_and(|code| code == "42P01");
+        let advice =
+            "this database has no Postrider schema; call `postrider_worker::migrate` first";
         if is_undefined { Error::Invalid(advice.to_owned()) } else { Error::Database(error.into()) }
     })?;
-    let unfit = |error| Error::Invalid(format!("a payload of {name} does not fit its type: {error}"));
+    let unfit =
+        |error| Error::Invalid(format!("a payload of {name} does not fit its type: {error}"));
     rows.iter().map(|row| read(row).map_err(unfit)).collect()
 }

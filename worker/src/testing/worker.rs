@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use postrider_schema::internal::{Session, interval};
+use postrider_schema::internal::Session;
 use serde::Deserialize;
 use serde_json::Value;
 use sqlx::{
@@ -19,14 +19,15 @@ use uuid::Uuid;
 use crate::{
     Error, NewTask, TaskState, WorkerBuilder,
     attempt::{Attempt, Claimed, attempt_columns},
-    builder::Settings,
+    ended::ReportRecord,
     facilities::Facilities,
     report::{Outcome, Report},
+    settings::Settings,
 };
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// A task that snoozes or enqueues itself for ever must fail the test, not hang it.
-const MOST_ATTEMPTS: usize = 2000;
+const MAX_ATTEMPTS: usize = 2000;
 const START: &str = concat!(
     "select ",
     attempt_columns!(),
@@ -66,7 +67,7 @@ pub struct Ran {
 }
 
 #[derive(Deserialize)]
-struct Settled {
+struct Recorded {
     state: String,
     result: Value,
     retry_in: Option<f64>,
@@ -82,7 +83,7 @@ impl TestWorker {
             hook().await.map_err(|error| Error::Invalid(format!("the warm-up failed: {error}")))?;
         }
         let session = Mutex::new(Session::new(&settings.pool, DEADLINE));
-        Ok(Self { facilities: Facilities::start(&settings)?, session, settings })
+        Ok(Self { facilities: settings.start_facilities()?, session, settings })
     }
 
     /// Enqueues a task, and runs its first attempt. If a pending task holds its key, that one runs.
@@ -96,8 +97,9 @@ impl TestWorker {
         let number = number.ok_or(Error::Invalid("attempts are numbered from 1".to_owned()))?;
         let claimed = self.start_task(self.enqueue(task).await?, Some(number)).await?;
         if claimed.attempt.number > claimed.attempt.last_number {
-            self.settle(&claimed.attempt, Report::of(Outcome::Cancelled)).await?;
-            return Err(Error::Invalid(format!("the task is dead after attempt {}", claimed.attempt.last_number)));
+            let problem = format!("the task is dead after attempt {}", claimed.attempt.last_number);
+            self.report(&claimed.attempt, Report::of(Outcome::Cancelled)).await?;
+            return Err(Error::Invalid(problem));
         }
         self.finish(claimed).await
     }
@@ -111,8 +113,8 @@ impl TestWorker {
         let id = self.enqueue(task).await?;
         let first = self.start_task(id, None).await?;
         // Ending the attempt beforehand fences its transaction off. A shutdown does that uncharged.
-        let ending = if first.attempt.is_last() { Outcome::Released } else { Outcome::Lost };
-        self.settle(&first.attempt, Report::of(ending)).await?;
+        let outcome = if first.attempt.is_last() { Outcome::Released } else { Outcome::Lost };
+        self.report(&first.attempt, Report::of(outcome)).await?;
         match self.call(first).await?.1 {
             Report { outcome: Outcome::Succeeded | Outcome::Fenced, .. } => {
                 self.finish(self.start_task(id, None).await?).await
@@ -136,7 +138,9 @@ impl TestWorker {
     pub async fn drain_queue(&self, queue: &str) -> Result<Vec<Ran>, Error> {
         match self.settings.queues.contains_key(queue) {
             true => self.drain_all(vec![queue]).await,
-            false => Err(Error::Invalid(format!("the worker does not consume the queue {queue:?}"))),
+            false => {
+                Err(Error::Invalid(format!("the worker does not consume the queue {queue:?}")))
+            }
         }
     }
 
@@ -144,9 +148,9 @@ impl TestWorker {
         let mut attempts = Vec::new();
         while let Some(claimed) = self.start(None, None, &queues).await? {
             let ran = self.finish(claimed).await?;
-            if attempts.len() == MOST_ATTEMPTS {
+            if attempts.len() == MAX_ATTEMPTS {
                 return Err(Error::Invalid(format!(
-                    "{} still runs after {MOST_ATTEMPTS} attempts in one drain",
+                    "{} still runs after {MAX_ATTEMPTS} attempts in one drain",
                     ran.kind
                 )));
             }
@@ -159,52 +163,71 @@ impl TestWorker {
         // It starts nothing, but refuses a database in which real workers would run the task.
         self.start(None, None, &[]).await?;
         let mut connection = self.settings.pool.acquire().await.map_err(database)?;
-        Ok(task.enqueue(&mut connection).await.map_err(|error| Error::Invalid(error.to_string()))?.id)
+        Ok(task
+            .enqueue(&mut connection)
+            .await
+            .map_err(|error| Error::Invalid(error.to_string()))?
+            .id)
     }
 
     async fn start_task(&self, id: Uuid, number: Option<i32>) -> Result<Claimed, Error> {
-        let problem = "the task cannot start: it has expired, or one that has finished holds its key";
+        let problem =
+            "the task cannot start: it has expired, or one that has finished holds its key";
         self.start(Some(id), number, &[]).await?.ok_or(Error::Invalid(problem.to_owned()))
     }
 
-    async fn start(&self, task: Option<Uuid>, number: Option<i32>, queues: &[&str]) -> Result<Option<Claimed>, Error> {
+    async fn start(
+        &self,
+        task: Option<Uuid>,
+        number: Option<i32>,
+        queues: &[&str],
+    ) -> Result<Option<Claimed>, Error> {
         let (attempt_id, kinds) =
-            (Uuid::now_v7(), self.settings.runners.keys().map(String::as_str).collect::<Vec<_>>());
-        let start = sqlx::query(START).bind(attempt_id).bind(task).bind(number).bind(queues).bind(kinds);
-        let read = |row: &PgRow| Claimed::read(row, attempt_id, row.try_get("queue")?, Instant::now());
+            (Uuid::now_v7(), self.settings.handlers.keys().map(String::as_str).collect::<Vec<_>>());
+        let start =
+            sqlx::query(START).bind(attempt_id).bind(task).bind(number).bind(queues).bind(kinds);
+        let read =
+            |row: &PgRow| Claimed::read(row, attempt_id, row.try_get("queue")?, Instant::now());
         self.ask(start).await?.first().map(read).transpose().map_err(database)
     }
 
     async fn call(&self, mut claimed: Claimed) -> Result<(Arc<Attempt>, Report), Error> {
         let span = claimed.start_span();
         let attempt = Arc::new(claimed.attempt);
-        let report = match self.settings.runners.get(&attempt.kind) {
-            Some(runner) => {
-                let call = runner(Arc::clone(&attempt), claimed.payload, Arc::clone(&self.facilities)).instrument(span);
-                timeout(attempt.timeout, call).await.unwrap_or_else(|_| Report::overdue(attempt.timeout).abandoning())
+        let report = match self.settings.handlers.get(&attempt.kind) {
+            Some(handler) => {
+                let call =
+                    handler(Arc::clone(&attempt), claimed.payload, Arc::clone(&self.facilities))
+                        .instrument(span);
+                timeout(attempt.timeout, call)
+                    .await
+                    .unwrap_or_else(|_| attempt.overdue().abandoning())
             }
-            None => Report::because(Outcome::Unreadable, "unknown_kind", "the worker has no handler for this kind"),
+            None => Report::because(
+                Outcome::Unreadable,
+                "unknown_kind",
+                "the worker has no handler for this kind",
+            ),
         };
         if report.outcome == Outcome::Unreadable {
             // In production it would wait for a newer worker.
-            let problem = format!("{}: {}", attempt.kind, report.error.as_deref().unwrap_or_default());
-            return self.settle(&attempt, report).await.and(Err(Error::Invalid(problem)));
+            let problem =
+                format!("{}: {}", attempt.kind, report.error.as_deref().unwrap_or_default());
+            return self.report(&attempt, report).await.and(Err(Error::Invalid(problem)));
         }
         Ok((attempt, report.cleaned(&*self.settings.redactor)))
     }
 
     async fn finish(&self, claimed: Claimed) -> Result<Ran, Error> {
         let (attempt, report) = self.call(claimed).await?;
-        self.settle(&attempt, report).await
+        self.report(&attempt, report).await
     }
 
-    async fn settle(&self, attempt: &Attempt, report: Report) -> Result<Ran, Error> {
-        let settle = sqlx::query("select postrider._settle_in_test(($1, $2, $3, $4, $5, $6, $7::jsonb, null), $8)");
-        let settle = settle.bind(attempt.task_id).bind(attempt.id).bind(report.outcome.as_sql());
-        let settle = settle.bind(report.outcome.delay().map(interval)).bind(&report.code).bind(&report.error);
-        let rows = self.ask(settle.bind(&report.result).bind(report.abandons_transaction)).await?;
-        let settled = rows.first().ok_or(sqlx::Error::RowNotFound).and_then(|row| row.try_get(0));
-        let Json(Settled { state, result, retry_in }) = settled.map_err(database)?;
+    async fn report(&self, attempt: &Attempt, report: Report) -> Result<Ran, Error> {
+        let statement = sqlx::query("select postrider._report_in_test($1)");
+        let rows = self.ask(statement.bind(Json(ReportRecord::new(attempt, &report)))).await?;
+        let recorded = rows.first().ok_or(sqlx::Error::RowNotFound).and_then(|row| row.try_get(0));
+        let Json(Recorded { state, result, retry_in }) = recorded.map_err(database)?;
         Ok(Ran {
             task_id: attempt.task_id,
             kind: attempt.kind.clone(),
@@ -228,6 +251,9 @@ fn database(error: sqlx::Error) -> Error {
 
 impl fmt::Debug for TestWorker {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("TestWorker").field("settings", &self.settings).finish_non_exhaustive()
+        formatter
+            .debug_struct("TestWorker")
+            .field("settings", &self.settings)
+            .finish_non_exhaustive()
     }
 }

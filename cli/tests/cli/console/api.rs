@@ -9,9 +9,11 @@ use super::*;
 async fn tasks_are_enqueued_paged_rescheduled_and_cancelled() -> Result<()> {
     let bed = Bed::new().await?;
     let web = Web::start(&bed, "").await?;
-    let body =
-        r#"{"kind": "k", "key": 0, "payload": {"amount": 12345678901234567890.10}, "scheduled_at": "2099-01-01"}"#;
-    let id = web.by("operator", "POST api/v1/tasks").body(body).answer().await?["id"].as_str().unwrap().to_owned();
+    let body = r#"{"kind": "k", "key": 0, "payload": {"amount": 12345678901234567890.10}, "scheduled_at": "2099-01-01"}"#;
+    let id = web.by("operator", "POST api/v1/tasks").body(body).answer().await?["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
     for path in [format!("GET tasks/{id}"), format!("GET api/v1/tasks/{id}?payload=true")] {
         assert!(web.by("operator", &path).page().await?.contains("12345678901234567890.10"));
     }
@@ -25,16 +27,29 @@ async fn tasks_are_enqueued_paged_rescheduled_and_cancelled() -> Result<()> {
     }
     assert_eq!(json!(pages), json!([["4", "3"], ["2", "1"], ["0"]]));
 
-    let moved = web.api("POST tasks/reschedule", json!({ "filter": { "id": [id] }, "to": "now" })).answer().await?;
-    assert!(moved["changed"] == 1 && bed.count("postrider.tasks where available_at > now()").await? == 0);
-    let preview = web.api("POST tasks/cancel", json!({ "filter": {}, "dry_run": true })).answer().await?;
+    let moved = web
+        .api("POST tasks/reschedule", json!({ "filter": { "id": [id] }, "to": "now" }))
+        .answer()
+        .await?;
+    assert!(
+        moved["changed"] == 1
+            && bed.count("postrider.tasks where available_at > now()").await? == 0
+    );
+    let preview =
+        web.api("POST tasks/cancel", json!({ "filter": {}, "dry_run": true })).answer().await?;
     assert_eq!([&preview["count"], &preview["changed"]], [5, 0]);
     let later = enqueue(&bed, "k").await?;
-    let done = web.api("POST tasks/cancel", json!({ "filter": {}, "as_of": preview["as_of"] })).answer().await?;
+    let done = web
+        .api("POST tasks/cancel", json!({ "filter": {}, "as_of": preview["as_of"] }))
+        .answer()
+        .await?;
     assert_eq!(done["changed"], 5);
     bed.until_state(later, "pending").await?;
     let actions = web.get("audit").await?;
-    assert_eq!(pluck(&actions["items"], "action"), json!(["tasks cancel", "tasks reschedule", "enqueue"]));
+    assert_eq!(
+        pluck(&actions["items"], "action"),
+        json!(["tasks cancel", "tasks reschedule", "enqueue"])
+    );
     assert_eq!(pluck(&actions["items"], "actor"), json!(["operator", "operator", "operator"]));
     Ok(())
 }
@@ -66,7 +81,10 @@ async fn a_mistyped_request_changes_nothing_and_is_told_why() -> Result<()> {
     web.api("GET schedules/none", json!({})).refused(404, "not_found").await?;
     web.api("DELETE tasks", json!({})).refused(405, "method_not_allowed").await?;
     assert_eq!(
-        (bed.count("postrider.tasks where state = 'pending'").await?, bed.count("postrider._action").await?),
+        (
+            bed.count("postrider.tasks where state = 'pending'").await?,
+            bed.count("postrider._action").await?
+        ),
         (1, 0)
     );
     Ok(())
@@ -80,30 +98,52 @@ async fn it_changes_what_the_command_shows() -> Result<()> {
     web.api("PATCH queues/default", json!({ "bundle": null })).answer().await?;
     let queue = &json(&bed, "queues list").await?[0];
     assert!(queue["rate_per_second"] == 2.0 && queue["bundle"] == 1, "{queue}");
-    web.api("PATCH limits/bank", json!({ "kinds": ["a", "b"], "global_concurrency": 3 })).answer().await?;
+    web.api("PATCH limits/bank", json!({ "kinds": ["a", "b"], "global_concurrency": 3 }))
+        .answer()
+        .await?;
     assert_eq!(web.get("limits").await?["items"], json(&bed, "limits list").await?);
     assert_eq!(web.get("limits").await?["items"][0]["kinds"], json!(["a", "b"]));
 
     let schedule = json!({ "name": "s", "kind": "k", "cron": "@daily", "shards": 3 });
     web.api("POST schedules", schedule.clone()).answer().await?;
     web.api("POST schedules", schedule).refused(409, "conflict").await?;
-    web.api("PUT schedules/s", json!({ "kind": "k", "cron": "@hourly", "shards": 3, "payload": null }))
+    web.api(
+        "PUT schedules/s",
+        json!({ "kind": "k", "cron": "@hourly", "shards": 3, "payload": null }),
+    )
+    .answer()
+    .await?;
+    assert_eq!(json(&bed, "schedules list").await?[0]["cron"], "@hourly");
+    let run = web.api("POST schedules/s/run", json!({})).answer().await?["id"]
+        .as_str()
+        .unwrap()
+        .to_owned();
+    bed.until_count(
+        format!(
+            "postrider.tasks where run_id = '{run}' and state = 'succeeded' and payload = 'null'"
+        ),
+        3,
+    )
+    .await?;
+    assert_eq!(
+        pluck(&web.get(&format!("runs/{run}?after=0&limit=1")).await?["tasks"], "shard"),
+        json!([1])
+    );
+
+    web.api("PUT subscriptions/s", json!({ "kind": "k", "topics": [format!("{}.#", bed.name)] }))
         .answer()
         .await?;
-    assert_eq!(json(&bed, "schedules list").await?[0]["cron"], "@hourly");
-    let run = web.api("POST schedules/s/run", json!({})).answer().await?["id"].as_str().unwrap().to_owned();
-    bed.until_count(format!("postrider.tasks where run_id = '{run}' and state = 'succeeded' and payload = 'null'"), 3)
-        .await?;
-    assert_eq!(pluck(&web.get(&format!("runs/{run}?after=0&limit=1")).await?["tasks"], "shard"), json!([1]));
-
-    web.api("PUT subscriptions/s", json!({ "kind": "k", "topics": [format!("{}.#", bed.name)] })).answer().await?;
     bed.publish("paid", 1..=1, "").await?;
     bed.until_count("postrider.tasks where subscription = 's'", 1).await?;
     web.api("DELETE subscriptions/s", json!({})).answer().await?;
 
     let name = web.get("workers").await?["items"][0]["name"].clone();
     web.api("POST workers/drain", json!({ "name": name })).answer().await?;
-    eventually("the drain", async || Ok(json(&bed, "workers list").await?[0]["state"] == "drained")).await?;
+    eventually(
+        "the drain",
+        async || Ok(json(&bed, "workers list").await?[0]["state"] == "drained"),
+    )
+    .await?;
     assert_eq!(bed.count("postrider._action where actor = 'operator'").await?, 9);
     Ok(())
 }
@@ -122,12 +162,19 @@ async fn relays_record_throughput_and_waits_once() -> Result<()> {
     )
     .await?;
     let _relays = (relay(&bed).await?, relay(&bed).await?);
-    bed.until_count("postrider._history_mark where recorded_until > now() - interval '1 minute'", 1).await?;
+    bed.until_count(
+        "postrider._history_mark where recorded_until > now() - interval '1 minute'",
+        1,
+    )
+    .await?;
     for (period, seconds) in [("hour", 10.0), ("day", 300.0)] {
         let history = web.get(&format!("queues/default/history?period={period}")).await?;
         let [slot] = &history["slots"].as_array().unwrap()[..] else { panic!("{history}") };
         let figure = |name: &str| slot[name].as_f64().unwrap();
-        assert_eq!(((figure("completions_per_second") * seconds).round(), figure("failures_per_second")), (100.0, 0.0));
+        assert_eq!(
+            ((figure("completions_per_second") * seconds).round(), figure("failures_per_second")),
+            (100.0, 0.0)
+        );
         assert!((45.0..55.0).contains(&figure("wait_p50_seconds")), "{slot}");
         assert!((89.0..109.0).contains(&figure("wait_p99_seconds")), "{slot}");
     }

@@ -21,19 +21,25 @@ async fn an_operator_gets_through_an_incident_in_chromium_under_a_path_prefix() 
     script(&bed, "browser", "console/incident.py").args([&web.url, SECRET, MARKUP]).text().await?;
 
     bed.until_succeeded(3).await?;
-    let corrected = "postrider.tasks where payload = '{\"amount\": 12345678901234567890.10}' and attempt = 2";
+    let corrected =
+        "postrider.tasks where payload = '{\"amount\": 12345678901234567890.10}' and attempt = 2";
     assert_eq!(bed.count(corrected).await?, 1);
     assert!(json(&bed, "queues list").await?[0]["paused_at"].is_string());
     let schedule = &json(&bed, "schedules list").await?[0];
-    assert_eq!([&schedule["name"], &schedule["cron"], &schedule["tz"]], ["nightly", "30 3 * * *", "Europe/Berlin"]);
+    assert_eq!(
+        [&schedule["name"], &schedule["cron"], &schedule["tz"]],
+        ["nightly", "30 3 * * *", "Europe/Berlin"]
+    );
     let actions = json(&bed, "audit").await?;
-    let expected = json!(["schedules edit", "schedules add", "queues pause", "dead replay", "dead replay"]);
+    let expected =
+        json!(["schedules edit", "schedules add", "queues pause", "dead replay", "dead replay"]);
     assert_eq!((pluck(&actions, "action"), &actions[2]["reason"]), (expected, &json!(MARKUP)));
     Ok(())
 }
 
 #[tokio::test]
-async fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_rules_out() -> Result<()> {
+async fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_rules_out() -> Result<()>
+{
     let bed = Bed::new().await?;
     bed.add_dead("k", 20).await?;
     postrider(&bed, "schedules add 0 --cron @daily --kind k").text().await?;
@@ -44,8 +50,15 @@ async fn schemathesis_finds_no_server_error_and_no_answer_that_the_document_rule
     command.current_dir(&folder).args(["python", "-m", "schemathesis.cli", "run"]);
     command.arg(format!("{}api/v1/openapi.json", web.url)).arg(format!("--auth=operator:{SECRET}"));
     let examples = std::env::var("POSTRIDER_TEST_EXAMPLES").unwrap_or("5".to_owned());
-    command.args(["--seed=1", "--max-examples", &examples, "--phases=examples,fuzzing", "--request-timeout=60"]);
-    command.args(["--checks=not_a_server_error,response_schema_conformance,content_type_conformance"]);
+    command.args([
+        "--seed=1",
+        "--max-examples",
+        &examples,
+        "--phases=examples,fuzzing",
+        "--request-timeout=60",
+    ]);
+    command
+        .args(["--checks=not_a_server_error,response_schema_conformance,content_type_conformance"]);
     command.args(["--suppress-health-check=all", "--warnings=off"]).text().await?;
     assert!(bed.count("postrider._action").await? > 20 && !web.process.log().contains("ERROR"));
     Ok(())

@@ -1,0 +1,63 @@
+//! [`values`] as fields of JSON or of a query string.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use postrider_schema::TaskState;
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::value::RawValue;
+use uuid::Uuid;
+
+use crate::values;
+
+macro_rules! optional_fields {
+    ($($name:ident: $type:ty),*) => {$(
+        pub fn $name<'de, D: Deserializer<'de>>(input: D) -> Result<Option<$type>, D::Error> {
+            Option::<String>::deserialize(input)?.as_deref().map(values::$name).transpose().map_err(D::Error::custom)
+        }
+    )*};
+}
+
+optional_fields!(
+    coming_time: DateTime<Utc>, duration: Duration, id: Uuid, json: String, name: String, past_time: DateTime<Utc>,
+    rate: f64, remark: String, share: f64, state: TaskState
+);
+
+/// An empty list is refused, since no list at all means every task.
+pub fn ids<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Uuid>, D::Error> {
+    match Vec::<String>::deserialize(input)? {
+        texts if texts.is_empty() => {
+            Err(D::Error::custom("name at least one id, or leave the list out"))
+        }
+        texts => texts
+            .iter()
+            .flat_map(|text| text.split(','))
+            .map(|id| values::id(id).map_err(D::Error::custom))
+            .collect(),
+    }
+}
+
+/// An empty list is refused, since no list at all means every task.
+pub fn entries<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<(String, String)>, D::Error> {
+    let texts = Vec::<String>::deserialize(input)?;
+    if texts.is_empty() {
+        return Err(D::Error::custom("give at least one NAME=VALUE, or leave the list out"));
+    }
+    texts.iter().map(|text| values::entry(text).map_err(D::Error::custom)).collect()
+}
+
+pub fn between<'de, const MIN: i32, const MAX: i32, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<i32>, D::Error> {
+    match Option::<i64>::deserialize(input)? {
+        Some(number) if !(MIN.into()..=MAX.into()).contains(&number) => {
+            Err(D::Error::custom(format_args!("write a number from {MIN} to {MAX}")))
+        }
+        number => Ok(number.map(|number| number as i32)),
+    }
+}
+
+/// Keeps a payload of null apart from none.
+pub fn payload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    Box::deserialize(input).map(Some)
+}

@@ -1,0 +1,206 @@
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use clap::{Args, builder::NonEmptyStringValueParser};
+use postrider_schema::{TaskState, internal::interval};
+use serde::Deserialize;
+use serde_json::{Value, json};
+use sqlx::{Postgres, QueryBuilder};
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::{fields, values};
+
+/// Chooses tasks. A task must match every filter that is given.
+#[derive(Args, Clone, Default, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+#[command(next_help_heading = "Filters")]
+pub struct Filter {
+    /// This task; repeat for several
+    #[arg(long, value_parser = values::id, value_delimiter = ',')]
+    #[serde(default, deserialize_with = "fields::ids")]
+    pub id: Vec<Uuid>,
+    /// Tasks of this kind
+    #[arg(long, value_parser = values::name)]
+    #[serde(default, deserialize_with = "fields::name")]
+    kind: Option<String>,
+    /// Tasks in this queue
+    #[arg(long, value_parser = values::name)]
+    #[serde(default, deserialize_with = "fields::name")]
+    queue: Option<String>,
+    /// pending, running, succeeded, skipped, cancelled or dead
+    #[arg(long)]
+    #[serde(default, deserialize_with = "fields::state")]
+    #[schema(value_type = Option<String>, example = "dead")]
+    pub state: Option<TaskState>,
+    /// Tasks with this key
+    #[arg(long)]
+    key: Option<String>,
+    /// Tasks with this ordering key
+    #[arg(long, value_name = "KEY")]
+    ordering_key: Option<String>,
+    /// Tasks with this correlation id
+    #[arg(long, value_name = "ID")]
+    correlation_id: Option<String>,
+    /// Tasks whose metadata has this entry; repeat for several
+    #[arg(long, value_name = "K=V", value_parser = values::entry)]
+    #[serde(default, deserialize_with = "fields::entries")]
+    #[schema(value_type = Vec<String>, example = json!(["request=r-1"]))]
+    metadata: Vec<(String, String)>,
+    /// Tasks that this schedule has enqueued
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
+    #[serde(default, deserialize_with = "fields::name")]
+    schedule: Option<String>,
+    /// Tasks that this subscription has made of events
+    #[arg(long, value_name = "NAME", value_parser = values::name)]
+    #[serde(default, deserialize_with = "fields::name")]
+    subscription: Option<String>,
+    /// The tasks of this run or fan-out
+    #[arg(long, value_name = "ID", value_parser = values::id)]
+    #[serde(default, deserialize_with = "fields::id")]
+    run: Option<Uuid>,
+    /// Tasks whose last error or its code contains this, in any letter case
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    error: Option<String>,
+    /// Tasks whose last error has exactly this code
+    #[arg(long, value_name = "CODE")]
+    error_code: Option<String>,
+    /// Finished or, if unfinished, created at or after this: a time, a date (UTC) or a duration ago
+    #[arg(long, value_parser = values::past_time, value_name = "WHEN")]
+    #[serde(default, deserialize_with = "fields::past_time")]
+    #[schema(value_type = Option<String>, example = "2h")]
+    since: Option<DateTime<Utc>>,
+    /// Finished or, if unfinished, created before this
+    #[arg(long, value_parser = values::past_time, value_name = "WHEN")]
+    #[serde(default, deserialize_with = "fields::past_time")]
+    #[schema(value_type = Option<String>, example = "1m")]
+    until: Option<DateTime<Utc>>,
+    /// Unfinished tasks that were first planned at least this long ago
+    #[arg(long, value_parser = values::duration, value_name = "DURATION")]
+    #[serde(default, deserialize_with = "fields::duration")]
+    #[schema(value_type = Option<String>, example = "15m")]
+    late: Option<Duration>,
+    /// Tasks whose payload contains this, such as '{"member": 7}'
+    #[arg(long, value_parser = values::json, value_name = "JSON")]
+    #[serde(default, deserialize_with = "fields::json")]
+    containing: Option<String>,
+    /// The state that a command is about, whatever the user asks for.
+    #[arg(skip)]
+    #[serde(skip)]
+    scope: Option<&'static str>,
+}
+
+impl Filter {
+    pub fn dead(self) -> Self {
+        Self { scope: Some("state = 'dead'"), ..self }
+    }
+
+    pub fn pending(self) -> Self {
+        Self { scope: Some("state = 'pending' and finished_at is null"), ..self }
+    }
+
+    pub fn unfinished(self) -> Self {
+        Self { scope: Some("finished_at is null"), ..self }
+    }
+
+    /// Whether what it matches tells of payloads.
+    pub fn reads_payloads(&self) -> bool {
+        self.containing.is_some()
+    }
+
+    /// For the audit trail, which viewers read. So it holds nothing of a payload.
+    pub(crate) fn describe(&self) -> Value {
+        json!({
+            "id": (!self.id.is_empty()).then_some(&self.id),
+            "kind": self.kind,
+            "queue": self.queue,
+            "state": self.state.map(TaskState::as_str),
+            "key": self.key,
+            "ordering_key": self.ordering_key,
+            "correlation_id": self.correlation_id,
+            "metadata": (!self.metadata.is_empty()).then_some(&self.metadata),
+            "schedule": self.schedule,
+            "subscription": self.subscription,
+            "run": self.run,
+            "error": self.error,
+            "error_code": self.error_code,
+            "since": self.since,
+            "until": self.until,
+            "late": self.late.map(|late| humantime::format_duration(late).to_string()),
+            "containing": self.containing.as_ref().map(|_| "(not recorded)"),
+        })
+    }
+
+    pub fn of_task(id: Uuid) -> Self {
+        Self { id: vec![id], ..Self::default() }
+    }
+
+    /// Adds `from` and `where`. States go in as literals, so that the planner skips whole tables.
+    pub(crate) fn push_to(&self, query: &mut QueryBuilder<Postgres>) {
+        query.push(" from postrider.tasks where ").push(self.scope.unwrap_or("true"));
+        if let Some(state) = self.state {
+            query.push(format_args!(" and state = '{state}'"));
+        }
+        if matches!(self.state, Some(TaskState::Pending | TaskState::Running))
+            || self.late.is_some()
+        {
+            query.push(" and finished_at is null");
+        }
+        if let Some(late) = self.late {
+            query.push(" and scheduled_at <= now() - ").push_bind(interval(late));
+        }
+        if let Some(part) = &self.containing {
+            query.push(" and payload @> ").push_bind(part).push("::jsonb");
+        }
+        if !self.id.is_empty() {
+            query.push(" and id = any(").push_bind(&self.id).push(")");
+        }
+        for (name, value) in &self.metadata {
+            query.push(" and metadata ->> ").push_bind(name).push(" = ").push_bind(value);
+        }
+        if let Some(run) = self.run {
+            query.push(" and run_id = ").push_bind(run);
+        }
+        let exact = [
+            ("kind", &self.kind),
+            ("queue", &self.queue),
+            ("key", &self.key),
+            ("ordering_key", &self.ordering_key),
+            ("correlation_id", &self.correlation_id),
+            ("schedule", &self.schedule),
+            ("subscription", &self.subscription),
+            ("last_error_code", &self.error_code),
+        ];
+        for (column, value) in exact {
+            if let Some(value) = value {
+                query.push(format_args!(" and {column} = ")).push_bind(value);
+            }
+        }
+        if let Some(text) = &self.error {
+            push_error_search(query, text);
+        }
+        for (comparison, time) in [(">=", self.since), ("<", self.until)] {
+            if let Some(time) = time {
+                query
+                    .push(format_args!(" and coalesce(finished_at, created_at) {comparison} "))
+                    .push_bind(time);
+            }
+        }
+    }
+}
+
+/// With `ilike` on plain columns, the planner can tell a rare text from a common one, and reads
+/// whole tables in parallel for it.
+fn push_error_search(query: &mut QueryBuilder<Postgres>, text: &str) {
+    let pattern =
+        format!("%{}%", text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"));
+    // Folding only ASCII is faster.
+    let collation = if text.is_ascii() { r#"collate "C""# } else { "" };
+    // An error is shown as "code: message", so a text with a colon may span both.
+    let spanning = text.contains(':').then_some("(last_error_code || ': ' || last_error)");
+    query.push(" and (false");
+    for column in ["last_error_code", "last_error"].into_iter().chain(spanning) {
+        query.push(format_args!(" or {column} {collation} ilike ")).push_bind(&pattern);
+    }
+    query.push(")");
+}

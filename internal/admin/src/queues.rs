@@ -1,0 +1,79 @@
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use utoipa::ToSchema;
+
+use crate::{
+    Admin,
+    audit::Signature,
+    limits::{Changes, Scope},
+};
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct Queue {
+    pub name: String,
+    pub bundle: u16,
+    pub paused_at: Option<DateTime<Utc>>,
+    pub workers: u64,
+    pub slots: u64,
+    pub worker_concurrency: Option<u32>,
+    pub global_concurrency: Option<u32>,
+    #[serde(alias = "rate")]
+    pub rate_per_second: Option<f64>,
+    pub burst: Option<u32>,
+    pub max_backlog: Option<u32>,
+    #[serde(alias = "is_full")]
+    pub full: bool,
+    pub announce_dead: bool,
+}
+
+impl Admin {
+    pub async fn queues(&mut self) -> Result<Vec<Queue>> {
+        self.fetch(sqlx::query("select to_json(q)::text from postrider._queues() q")).await
+    }
+
+    pub async fn set_paused(
+        &mut self,
+        queue: &str,
+        is_paused: bool,
+        signature: &Signature,
+    ) -> Result<()> {
+        let action = if is_paused { "queues pause" } else { "queues resume" };
+        self.begin_action(signature, action, json!({ "queue": queue })).await?;
+        self.session
+            .fetch_one(
+                sqlx::query("select postrider._set_paused($1, $2)").bind(queue).bind(is_paused),
+            )
+            .await?;
+        if !is_paused {
+            self.write_limit(Scope::Queue, queue, &Changes::pausing(false)).await?;
+        }
+        Ok(self.session.commit().await?)
+    }
+
+    /// `verb` is for the audit trail.
+    pub async fn change_queue(
+        &mut self,
+        queue: &str,
+        verb: &str,
+        changes: &Changes,
+        signature: &Signature,
+    ) -> Result<()> {
+        self.begin_action(
+            signature,
+            &format!("queues {verb}"),
+            changes.describe(Scope::Queue, queue),
+        )
+        .await?;
+        self.session
+            .fetch_one(
+                sqlx::query("select postrider._set_queue($1, $2)")
+                    .bind(queue)
+                    .bind(changes.to_json()),
+            )
+            .await?;
+        self.write_limit(Scope::Queue, queue, changes).await?;
+        Ok(self.session.commit().await?)
+    }
+}

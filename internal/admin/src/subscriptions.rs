@@ -1,0 +1,214 @@
+use anyhow::{Result, ensure};
+use chrono::{DateTime, Utc};
+use clap::Args;
+use postrider_broker::{Broker, Endpoints, SubscriptionQueue, Topology};
+use postrider_schema::internal::{Millis, SubscriptionSettings};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use sqlx::{Row, types::Json};
+use utoipa::ToSchema;
+
+use crate::{
+    Admin, Missing, Usage,
+    audit::Signature,
+    input::{field, length, task_settings, tidy},
+    values,
+};
+
+/// A subscription as people write it.
+#[derive(Args, Clone, Default, Deserialize, Serialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SubscriptionInput {
+    /// The subscription's name
+    pub name: String,
+    /// A topic, in which * stands for one word and # for any number; repeat for several
+    #[arg(long = "topic", value_name = "PATTERN", required = true)]
+    pub topics: Vec<String>,
+    /// The exchange, which must exist [default: postrider.events]
+    #[arg(long)]
+    pub exchange: Option<String>,
+    /// The kind of its tasks, whose payload is the event's
+    #[arg(long)]
+    pub kind: String,
+    /// Their queue [default: default]
+    #[arg(long)]
+    pub queue: Option<String>,
+    /// Attempts after which a task is dead [default: 25]
+    #[arg(long, value_name = "N")]
+    pub max_attempts: Option<u32>,
+    /// How long one attempt may run [default: 5m]
+    #[arg(long, value_name = "DURATION")]
+    pub timeout: Option<String>,
+    /// How long after a task's success a repeat of its event is dropped [default: 7d]
+    #[arg(long, value_name = "DURATION")]
+    pub key_ttl: Option<String>,
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct Traffic {
+    /// Messages in its queue, as a relay last saw them.
+    pub waiting: Option<u64>,
+    /// Messages that became tasks.
+    pub received: u64,
+    pub duplicates: u64,
+    /// Of the received, those without an id.
+    #[serde(alias = "without_id")]
+    pub not_deduplicated: u64,
+    pub parked: u64,
+    pub received_at: Option<DateTime<Utc>>,
+    pub publisher_retention_seconds: Option<f64>,
+    /// Why relays cannot take its messages.
+    pub problem: Option<String>,
+}
+
+#[derive(Deserialize)]
+struct Stored {
+    name: String,
+    definition: SubscriptionSettings,
+    #[serde(flatten)]
+    traffic: Traffic,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Subscription {
+    #[serde(flatten)]
+    pub settings: SubscriptionInput,
+    #[serde(flatten)]
+    pub traffic: Traffic,
+    #[serde(skip)]
+    pub key_ttl_seconds: f64,
+}
+
+impl SubscriptionInput {
+    fn check(&self) -> Result<(String, SubscriptionSettings), String> {
+        let task = task_settings(&self.kind, &self.queue, self.max_attempts, &self.timeout)?;
+        let plain = SubscriptionSettings::new(tidy(&self.topics), task);
+        let settings = SubscriptionSettings {
+            exchange: self
+                .exchange
+                .as_deref()
+                .map_or(plain.exchange, |name| name.trim().to_owned()),
+            key_ttl: field("key_ttl", &self.key_ttl, values::duration)?
+                .map_or(plain.key_ttl, Millis),
+            ..plain
+        };
+        settings.check()?;
+        Ok((values::name(&self.name)?, settings))
+    }
+}
+
+impl From<Stored> for Subscription {
+    fn from(Stored { name, definition, traffic }: Stored) -> Self {
+        let SubscriptionSettings { exchange, topics, task, key_ttl, .. } = definition;
+        let settings = SubscriptionInput {
+            name,
+            topics,
+            exchange: Some(exchange),
+            kind: task.kind,
+            queue: Some(task.queue),
+            max_attempts: Some(task.max_attempts),
+            timeout: length(task.timeout),
+            key_ttl: length(key_ttl),
+        };
+        Self { settings, traffic, key_ttl_seconds: key_ttl.0.as_secs_f64() }
+    }
+}
+
+fn no_such_subscription(name: &str) -> Missing {
+    Missing(format!("there is no subscription named {name}; see `postrider subscriptions list`"))
+}
+
+impl Admin {
+    pub async fn subscriptions(&mut self) -> Result<Vec<Subscription>> {
+        let stored: Vec<Stored> = self
+            .fetch(sqlx::query("select to_json(s)::text from postrider._subscriptions() s"))
+            .await?;
+        Ok(stored.into_iter().map(Subscription::from).collect())
+    }
+
+    /// Adds or overwrites one. Also returns whether its queue is bound already, rather than left to
+    /// relays.
+    pub async fn put_subscription(
+        &mut self,
+        input: &SubscriptionInput,
+        broker: Option<&Endpoints>,
+        signature: &Signature,
+    ) -> Result<(Subscription, bool)> {
+        let (name, settings) = input.check().map_err(Usage)?;
+        let detail =
+            json!({ "subscription": name, "topics": settings.topics, "kind": settings.task.kind });
+        self.begin_action(signature, "subscriptions add", detail).await?;
+        let put = sqlx::query("select postrider._put_subscription($1, $2)")
+            .bind(&name)
+            .bind(Json(&settings));
+        self.session.fetch_one(put).await?;
+        let is_bound = self.commit_with_broker(&name, broker).await?.is_some();
+        let added = self.subscriptions().await?.into_iter().find(|one| one.settings.name == name);
+        Ok((added.ok_or_else(|| no_such_subscription(&name))?, is_bound))
+    }
+
+    /// Returns how many messages its queue still had, unless deleting that is left to relays.
+    pub async fn remove_subscription(
+        &mut self,
+        name: &str,
+        broker: Option<&Endpoints>,
+        signature: &Signature,
+    ) -> Result<Option<u32>> {
+        self.begin_action(signature, "subscriptions remove", json!({ "subscription": name }))
+            .await?;
+        let remove = sqlx::query("select postrider._remove_subscription($1)").bind(name);
+        ensure!(
+            self.session.fetch_one(remove).await?.try_get::<bool, _>(0)?,
+            no_such_subscription(name)
+        );
+        self.commit_with_broker(name, broker).await
+    }
+
+    /// As the broker says or, failing that, as a relay last saw.
+    pub async fn events_waiting_for(
+        &mut self,
+        name: &str,
+        broker: Option<&Endpoints>,
+    ) -> Result<u64> {
+        let subscription =
+            self.subscriptions().await?.into_iter().find(|one| one.settings.name == name);
+        let last_seen = subscription.ok_or_else(|| no_such_subscription(name))?.traffic.waiting;
+        let now = self.apply_to_broker(name, broker).await?.and_then(Result::ok);
+        Ok(now.map(u64::from).or(last_seen).unwrap_or_default())
+    }
+
+    /// If the broker refuses, nothing is committed. If it cannot be reached, relays catch up later.
+    async fn commit_with_broker(
+        &mut self,
+        name: &str,
+        broker: Option<&Endpoints>,
+    ) -> Result<Option<u32>> {
+        match self.apply_to_broker(name, broker).await? {
+            Some(Err(error)) if error.is_not_found() || error.is_misconfiguration() => {
+                self.session.abandon();
+                Err(error.into())
+            }
+            applied => {
+                self.session.commit().await?;
+                Ok(applied.and_then(Result::ok))
+            }
+        }
+    }
+
+    async fn apply_to_broker(
+        &mut self,
+        name: &str,
+        broker: Option<&Endpoints>,
+    ) -> Result<Option<Result<u32, postrider_broker::Error>>> {
+        let Some(broker) = broker.map(|endpoints| Broker::new(endpoints, "postrider command"))
+        else {
+            return Ok(None);
+        };
+        let queue =
+            sqlx::query("select q::text from postrider._subscription_queues($1) q").bind(name);
+        let queue: SubscriptionQueue = self.fetch_one(queue).await?;
+        let applied = queue.apply(&broker, &Topology::new(&self.namespace)).await;
+        broker.close().await;
+        Ok(Some(applied))
+    }
+}

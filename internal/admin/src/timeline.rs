@@ -1,0 +1,153 @@
+//! Everything that has happened to one task.
+
+use anyhow::Result;
+use chrono::{DateTime, Utc};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sqlx::Row;
+use utoipa::ToSchema;
+use uuid::Uuid;
+
+use crate::{
+    Admin, Missing,
+    audit::Action,
+    filter::Filter,
+    tasks::{Page, Task},
+};
+
+/// A timeline shows this many of the latest attempts and actions, and of the first children.
+const LENGTH: i32 = 200;
+
+const ATTEMPTS: &str = "select to_json(a)::text from (
+    select a.*, n.progress, coalesce(n.log, '[]') as log
+    from (select * from postrider.attempts where task_id = $1 order by started_at desc limit $2) a, lateral (
+        select (min(text) filter (where slot = 0))::json as progress,
+            json_agg(json_build_object('at', at, 'text', text) order by at, slot) filter (where slot > 0) as log
+        from postrider._notes($1, a.id)
+    ) n
+) a order by started_at";
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct Attempt {
+    pub id: Uuid,
+    pub number: i32,
+    pub worker: String,
+    pub outcome: Option<String>,
+    pub error_code: Option<String>,
+    pub error: Option<String>,
+    pub trace_id: Option<String>,
+    #[serde(default)]
+    pub trace_url: Option<String>,
+    pub available_at: DateTime<Utc>,
+    pub started_at: DateTime<Utc>,
+    pub finished_at: Option<DateTime<Utc>>,
+    pub progress: Option<Progress>,
+    pub log: Vec<LogLine>,
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct Progress {
+    pub done: u64,
+    pub total: u64,
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct LogLine {
+    pub at: DateTime<Utc>,
+    pub text: String,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct TaskAction {
+    #[serde(flatten)]
+    pub action: Action,
+    /// What a replay with a corrected payload replaced.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(value_type = Option<Value>)]
+    pub old_payload: Option<Box<RawValue>>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct Timeline {
+    #[serde(flatten)]
+    pub task: Task,
+    pub trace_url: Option<String>,
+    pub attempts: Vec<Attempt>,
+    pub actions: Vec<TaskAction>,
+    pub children: Vec<Uuid>,
+}
+
+impl Timeline {
+    /// An expiry, or a kind that no worker knows, leaves an error but no attempt.
+    pub fn lone_error(&self) -> Option<&String> {
+        let error = &self.task.last_error;
+        error.as_ref().filter(|_| self.attempts.iter().all(|attempt| attempt.error != *error))
+    }
+}
+
+pub(crate) fn trace_url(jaeger: Option<&str>, trace_id: &Option<String>) -> Option<String> {
+    Some(format!("{}/trace/{}", jaeger?, trace_id.as_ref()?))
+}
+
+impl Admin {
+    /// `id` is a task's, or that of one of its attempts, as logs and traces show it.
+    pub async fn timeline(
+        &mut self,
+        id: Uuid,
+        with_payload: bool,
+        jaeger: Option<&str>,
+    ) -> Result<Timeline> {
+        let task = self.find_task(id, with_payload).await?;
+        let mut attempts: Vec<Attempt> =
+            self.fetch(sqlx::query(ATTEMPTS).bind(task.id).bind(LENGTH)).await?;
+        let actions = self.actions_on(task.id, with_payload).await?;
+        let children = "select to_json(id)::text from postrider.tasks where parent_id = $1 order by created_at limit $2";
+        let children = self.fetch(sqlx::query(children).bind(task.id).bind(LENGTH)).await?;
+
+        for attempt in &mut attempts {
+            attempt.trace_url = trace_url(jaeger, &attempt.trace_id);
+        }
+        Ok(Timeline {
+            trace_url: trace_url(jaeger, &task.trace_id),
+            task,
+            attempts,
+            actions,
+            children,
+        })
+    }
+
+    async fn find_task(&mut self, id: Uuid, with_payload: bool) -> Result<Task> {
+        let page = Page { after: None, limit: 1, with_payload };
+        let mut task = self.tasks(&Filter::of_task(id), &page).await?.pop();
+        if task.is_none() {
+            let owner = sqlx::query(
+                "select to_json(task_id)::text from postrider.attempts where id = $1 limit 1",
+            );
+            if let Some(task_id) = self.fetch(owner.bind(id)).await?.pop() {
+                task = self.tasks(&Filter::of_task(task_id), &page).await?.pop();
+            }
+        }
+        let missing = || {
+            Missing(format!(
+                "there is no task or attempt {id}; finished tasks are pruned after their retention"
+            ))
+        };
+        Ok(task.ok_or_else(missing)?)
+    }
+
+    async fn actions_on(&mut self, task: Uuid, with_payload: bool) -> Result<Vec<TaskAction>> {
+        let list = match with_payload {
+            true => {
+                "select to_json(a)::text, postrider._old_payload($1, id)::text from postrider._actions_on($1, $2) a"
+            }
+            false => "select to_json(a)::text, null::text from postrider._actions_on($1, $2) a",
+        };
+        let rows = self.session.fetch_all(sqlx::query(list).bind(task).bind(LENGTH)).await?;
+        let read = |row: &sqlx::postgres::PgRow| {
+            let old_payload =
+                row.try_get::<Option<String>, _>(1)?.map(RawValue::from_string).transpose()?;
+            Ok(TaskAction { action: serde_json::from_str(row.try_get(0)?)?, old_payload })
+        };
+        rows.iter().rev().map(read).collect()
+    }
+}

@@ -1,0 +1,151 @@
+//! Who is asking, and what they may do.
+
+use std::{
+    hash::{BuildHasher, RandomState},
+    net::IpAddr,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use axum::http::{HeaderMap, StatusCode};
+use headers::{Authorization, HeaderMapExt, authorization::Basic};
+use postrider_admin::values;
+use serde::Deserialize;
+use sha2::{Digest, Sha256};
+use subtle::ConstantTimeEq;
+
+use crate::failure::Failure;
+
+const SHORTEST_SECRET: usize = 16;
+/// Failures are counted in a table of fixed size, so that they cannot use up memory.
+const TALLIES: usize = 4096;
+const FREE_FAILURES: u32 = 5;
+const LONGEST_WAIT: Duration = Duration::from_mins(1);
+const MEMORY: Duration = Duration::from_mins(15);
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Role {
+    Viewer,
+    Operator,
+}
+
+#[derive(Clone)]
+pub(crate) struct Caller {
+    /// None on a console without users.
+    pub(crate) name: Option<String>,
+    role: Role,
+}
+
+impl Caller {
+    pub(crate) const LOCAL: Self = Self { name: None, role: Role::Operator };
+
+    pub(crate) fn is_operator(&self) -> bool {
+        self.role == Role::Operator
+    }
+
+    /// `what` is such as "a change".
+    pub(crate) fn expect_operator(&self, what: &str) -> Result<(), Failure> {
+        let refusal = || {
+            Failure::new(
+                StatusCode::FORBIDDEN,
+                "forbidden",
+                format!("{what} needs the operator role"),
+            )
+        };
+        self.is_operator().then_some(()).ok_or_else(refusal)
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Tally {
+    failures: u32,
+    last_at: Instant,
+}
+
+impl Tally {
+    /// From 1 s, doubling with each failure.
+    fn wait(self) -> Duration {
+        let doublings = self.failures.checked_sub(FREE_FAILURES);
+        let wait = doublings
+            .map_or(Duration::ZERO, |doublings| Duration::from_secs(1 << doublings.min(6)));
+        wait.min(LONGEST_WAIT).saturating_sub(self.last_at.elapsed())
+    }
+}
+
+pub struct Users {
+    /// Digests have one length, so comparing them tells nothing of a secret's.
+    by_digest: Vec<([u8; 32], Caller)>,
+    tallies: Mutex<Vec<Option<Tally>>>,
+    hasher: RandomState,
+}
+
+fn digest(name: &str, secret: &str) -> [u8; 32] {
+    Sha256::digest(format!("{name}:{secret}")).into()
+}
+
+/// No message repeats a part of the line, since any part may be the secret.
+fn user(line: &str) -> Result<([u8; 32], Caller), String> {
+    let [name, role, secret] = line.splitn(3, ':').map(str::trim).collect::<Vec<_>>()[..] else {
+        return Err("write NAME:ROLE:SECRET".to_owned());
+    };
+    let name = values::remark(name).map_err(|_| "a name is 1 to 512 bytes of text")?;
+    let role = values::choice(role).map_err(|_| "a role is viewer or operator")?;
+    if secret.chars().count() < SHORTEST_SECRET {
+        return Err(format!("a secret has at least {SHORTEST_SECRET} characters"));
+    }
+    Ok((digest(&name, secret), Caller { name: Some(name), role }))
+}
+
+impl Users {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let lines = (1..)
+            .zip(text.lines().map(str::trim))
+            .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
+        let users = lines.map(|(number, line)| {
+            user(line).map_err(|problem| format!("line {number}: {problem}"))
+        });
+        match users.collect::<Result<Vec<_>, _>>()? {
+            by_digest if by_digest.is_empty() => Err("it names no user".to_owned()),
+            by_digest => Ok(Self {
+                by_digest,
+                tallies: Mutex::new(vec![None; TALLIES]),
+                hasher: RandomState::new(),
+            }),
+        }
+    }
+
+    pub(crate) fn identify(&self, headers: &HeaderMap, peer: IpAddr) -> Result<Caller, Failure> {
+        let refusal = || {
+            Failure::new(
+                StatusCode::UNAUTHORIZED,
+                "unauthorized",
+                "sign in with your name and secret",
+            )
+        };
+        let Authorization::<Basic>(given) = headers.typed_get().ok_or_else(refusal)?;
+        let mut tallies = self.tallies.lock().unwrap_or_else(PoisonError::into_inner);
+        // Unknown names share a tally, so that one client cannot fill the table.
+        let name = Some(given.username()).filter(|name| {
+            self.by_digest.iter().any(|(_, user)| user.name.as_deref() == Some(name))
+        });
+        let tally = &mut tallies[self.hasher.hash_one((peer, name)) as usize % TALLIES];
+        tally.take_if(|tally| tally.last_at.elapsed() > MEMORY);
+        // Even with the right secret, or guessing would not be slowed at all.
+        if let Some(wait) = tally.map(Tally::wait).filter(|wait| !wait.is_zero()) {
+            return Err(Failure::too_many_failures(wait.as_secs() + 1));
+        }
+
+        let given = digest(given.username(), given.password());
+        let matches = self.by_digest.iter().filter(|(known, _)| known.ct_eq(&given).into());
+        // It looks at all of them, wherever the match is.
+        matches.collect::<Vec<_>>().pop().map(|(_, caller)| caller.clone()).ok_or_else(|| {
+            let failures = tally.map_or(1, |tally| tally.failures.saturating_add(1));
+            *tally = Some(Tally { failures, last_at: Instant::now() });
+            if failures >= FREE_FAILURES {
+                tracing::warn!(%peer, failures, "repeated failures to sign in");
+            }
+            refusal()
+        })
+    }
+}

@@ -1,0 +1,239 @@
+//! Changes to all tasks that match a filter. Each has a preview.
+
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use axum::Json;
+use chrono::{DateTime, Utc};
+use postrider_admin::{
+    audit::Signature,
+    bulk::Change,
+    fields,
+    filter::Filter,
+    replay::{Correction, Guards, Replay},
+    selection::{Group, Preview, Selection},
+    values,
+};
+use serde::{Deserialize, Deserializer, Serialize, de::Error};
+use serde_json::{Map, value::RawValue};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::answer::{Answer, Routes};
+use crate::{
+    failure::Failure,
+    request::{Database, Input},
+};
+
+const MAX_TASKS: i32 = 100_000;
+
+pub(super) fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(cancel))
+        .routes(routes!(reschedule))
+        .routes(routes!(discard))
+        .routes(routes!(replay))
+}
+
+/// A script's unset variable must not widen a change to all tasks.
+fn without_blanks<'de, D: Deserializer<'de>>(input: D) -> Result<Filter, D::Error> {
+    let filter = Map::deserialize(input)?;
+    match filter.iter().find(|(_, value)| {
+        value.is_null() || value.as_str().is_some_and(|text| text.trim().is_empty())
+    }) {
+        Some((name, _)) => {
+            Err(D::Error::custom(format_args!("{name} is empty; give it a value, or leave it out")))
+        }
+        None => serde_path_to_error::deserialize(filter).map_err(D::Error::custom),
+    }
+}
+
+/// serde cannot refuse unknown fields beside flattened ones, and a mistyped `dry_run` must not
+/// pass.
+macro_rules! bulk_request {
+    ($name:ident { $($own_fields:tt)* }) => {
+        #[derive(Deserialize, ToSchema)]
+        #[serde(deny_unknown_fields)]
+        struct $name {
+            /// `{}` chooses all tasks.
+            #[serde(deserialize_with = "without_blanks")]
+            filter: Filter,
+            /// Take at most this many, the oldest. The default and the most are 100,000.
+            #[serde(default, deserialize_with = "fields::between::<1, MAX_TASKS, _>")]
+            limit: Option<i32>,
+            /// Only answer what would happen.
+            #[serde(default)]
+            dry_run: bool,
+            /// That of a dry run, to leave alone any task that was created or has died since.
+            #[serde(default, deserialize_with = "fields::past_time")]
+            as_of: Option<DateTime<Utc>>,
+            $($own_fields)*
+        }
+
+        impl $name {
+            async fn select(&self, narrow: impl Fn(Filter) -> Filter, database: &mut Database) -> Result<Selection, Failure> {
+                let limit = self.limit.unwrap_or(MAX_TASKS) as u64;
+                Ok(database.select(narrow(self.filter.clone()), Some(limit)).await?.at(self.as_of))
+            }
+        }
+    };
+}
+
+bulk_request!(BulkRequest {});
+bulk_request!(RescheduleRequest {
+    /// now, a time, a date (UTC) or a duration from now.
+    #[serde(deserialize_with = "fields::coming_time")]
+    #[schema(value_type = String, example = "now")]
+    to: Option<DateTime<Utc>>,
+});
+bulk_request!(ReplayRequest {
+    #[serde(default)]
+    guards: Guards,
+    /// Run the tasks in this queue, rather than their own.
+    #[serde(default, deserialize_with = "fields::name")]
+    to_queue: Option<String>,
+    /// A corrected payload, for a filter with one id. The old one is kept.
+    #[serde(default, deserialize_with = "fields::payload")]
+    #[schema(value_type = Option<Value>)]
+    payload: Option<Box<RawValue>>,
+});
+
+#[derive(Serialize, ToSchema)]
+struct Selected {
+    dry_run: bool,
+    as_of: DateTime<Utc>,
+    count: u64,
+    /// More tasks may match.
+    reached_limit: bool,
+    groups: Vec<Group>,
+}
+
+impl Selected {
+    fn new(selection: &Selection, dry_run: bool, count: u64, groups: Vec<Group>) -> Self {
+        Self {
+            dry_run,
+            as_of: selection.moment,
+            count,
+            reached_limit: selection.limit == Some(count),
+            groups,
+        }
+    }
+}
+
+#[derive(Serialize, ToSchema)]
+struct BulkAnswer {
+    #[serde(flatten)]
+    selected: Selected,
+    changed: u64,
+    /// Tasks that another transaction kept locked, and that are unchanged.
+    locked: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct ReplayAnswer {
+    #[serde(flatten)]
+    selected: Selected,
+    /// Tasks that match, but stay dead since they have expired.
+    expired: u64,
+    /// If workers keep up.
+    duration_seconds: u64,
+    /// Null after a dry run, or if no task matches.
+    replay: Option<Replay>,
+}
+
+async fn apply(
+    change: Change,
+    selection: Selection,
+    dry_run: bool,
+    signature: &Signature,
+    mut database: Database,
+) -> Answer<BulkAnswer> {
+    let Preview { count, groups, .. } = database.preview(&selection).await?;
+    let mut answer = BulkAnswer {
+        selected: Selected::new(&selection, dry_run, count, groups),
+        changed: 0,
+        locked: 0,
+    };
+    if !dry_run && count > 0 {
+        let changed = AtomicU64::new(0);
+        let outcome = database
+            .change(change, &selection, signature, |batch| {
+                _ = changed.fetch_add(batch, Ordering::Relaxed)
+            })
+            .await;
+        let outcome = outcome.map_err(Failure::from).map_err(|mut failure| {
+            failure.message +=
+                &format!("; at least {} of {count} tasks were changed", changed.into_inner());
+            failure
+        })?;
+        (answer.changed, answer.locked) = (outcome.tasks, outcome.locked);
+    }
+    Ok(Json(answer))
+}
+
+/// Cancel pending tasks, and stop running ones
+#[utoipa::path(post, path = "/tasks/cancel", request_body = BulkRequest, responses((status = OK, body = BulkAnswer)))]
+async fn cancel(
+    signature: Signature,
+    mut database: Database,
+    Input(request): Input<BulkRequest>,
+) -> Answer<BulkAnswer> {
+    let selection = request.select(Filter::unfinished, &mut database).await?;
+    apply(Change::Cancel, selection, request.dry_run, &signature, database).await
+}
+
+/// Move pending tasks to another time
+#[utoipa::path(post, path = "/tasks/reschedule", request_body = RescheduleRequest, responses((status = OK, body = BulkAnswer)))]
+async fn reschedule(
+    signature: Signature,
+    mut database: Database,
+    Input(request): Input<RescheduleRequest>,
+) -> Answer<BulkAnswer> {
+    let to = request.to.ok_or(Failure::invalid("to: say when the tasks should run"))?;
+    let selection = request.select(Filter::pending, &mut database).await?;
+    apply(Change::Reschedule(to), selection, request.dry_run, &signature, database).await
+}
+
+/// Give dead tasks up
+#[utoipa::path(post, path = "/dead/discard", request_body = BulkRequest, responses((status = OK, body = BulkAnswer)))]
+async fn discard(
+    signature: Signature,
+    mut database: Database,
+    Input(request): Input<BulkRequest>,
+) -> Answer<BulkAnswer> {
+    let selection = request.select(Filter::dead, &mut database).await?;
+    apply(Change::Discard, selection, request.dry_run, &signature, database).await
+}
+
+/// Start a guarded replay of dead tasks, which relays carry out
+#[utoipa::path(post, path = "/dead/replay", request_body = ReplayRequest, responses((status = OK, body = ReplayAnswer)))]
+async fn replay(
+    signature: Signature,
+    mut database: Database,
+    Input(request): Input<ReplayRequest>,
+) -> Answer<ReplayAnswer> {
+    let payload = request
+        .payload
+        .as_ref()
+        .map(|payload| values::json(payload.get()))
+        .transpose()
+        .map_err(Failure::invalid)?;
+    if payload.is_some() && request.filter.id.len() != 1 {
+        return Err(Failure::invalid("payload: it corrects one task; name that by its id"));
+    }
+    let selection = request.select(Filter::dead, &mut database).await?.without_expired();
+    let Preview { count, groups, expired } = database.preview(&selection).await?;
+    let ReplayRequest { dry_run, guards, to_queue, .. } = request;
+
+    let mut replay = None;
+    if !dry_run && count > 0 {
+        let correction = Correction { queue: to_queue, payload };
+        replay = Some(database.start_replay(&selection, &correction, &guards, &signature).await?);
+    }
+    let selected = Selected::new(&selection, dry_run, count, groups);
+    Ok(Json(ReplayAnswer {
+        selected,
+        expired,
+        duration_seconds: guards.duration(count).as_secs(),
+        replay,
+    }))
+}

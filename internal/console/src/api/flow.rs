@@ -1,0 +1,242 @@
+//! Pauses and limits of queues, kinds, and limits that several kinds share.
+
+use axum::{Json, http::StatusCode};
+use postrider_admin::{
+    audit::Signature,
+    fields,
+    limits::{Changes, Limit, Scope},
+    queues::Queue,
+    values,
+};
+use serde::{Deserialize, Deserializer};
+use utoipa::ToSchema;
+use utoipa_axum::routes;
+
+use super::answer::{Answer, Done, Routes};
+use crate::{
+    failure::Failure,
+    request::{Database, Input, List, Name},
+};
+
+pub(super) fn routes() -> Routes {
+    [
+        routes!(list_queues),
+        routes!(change_queue),
+        routes!(pause_queue),
+        routes!(resume_queue),
+        routes!(list_kinds),
+        routes!(change_kind),
+        routes!(pause_kind),
+        routes!(resume_kind),
+        routes!(list_limits),
+        routes!(change_limit, remove_limit),
+        routes!(pause_limit),
+        routes!(resume_limit),
+    ]
+    .into_iter()
+    .fold(Routes::new(), Routes::routes)
+}
+
+fn up_to<'de, const MAX: i32, D: Deserializer<'de>>(
+    input: D,
+) -> Result<Option<Option<i32>>, D::Error> {
+    fields::between::<1, MAX, _>(input).map(Some)
+}
+
+fn rate<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Option<f64>>, D::Error> {
+    fields::rate(input).map(Some)
+}
+
+/// serde cannot refuse unknown fields beside flattened ones.
+macro_rules! settings {
+    ($name:ident { $($own_fields:tt)* }) => {
+        /// A setting that is left out stays as it is, and null puts a number or a rate back to its
+        /// default.
+        #[derive(Default, Deserialize, ToSchema)]
+        #[serde(default, deny_unknown_fields)]
+        struct $name {
+            /// The most tasks that run at once, in the whole fleet.
+            #[serde(deserialize_with = "up_to::<100_000, _>")]
+            global_concurrency: Option<Option<i32>>,
+            /// The most tasks that start, in the whole fleet.
+            #[serde(deserialize_with = "rate")]
+            #[schema(value_type = Option<String>, example = "50/s")]
+            rate: Option<Option<f64>>,
+            /// How many may start at once after a lull.
+            #[serde(deserialize_with = "up_to::<1_000_000, _>")]
+            burst: Option<Option<i32>>,
+            $($own_fields)*
+        }
+
+        impl $name {
+            fn limits(&self) -> Changes {
+                let changes = Changes::default().with("concurrency", self.global_concurrency).with("rate", self.rate);
+                changes.clearing("burst", self.rate == Some(None)).with("burst", self.burst)
+            }
+        }
+    };
+}
+
+settings!(QueueSettings {
+    /// The slots of each worker, in place of what its code says.
+    #[serde(deserialize_with = "up_to::<100_000, _>")]
+    worker_concurrency: Option<Option<i32>>,
+    /// The most tasks in one RabbitMQ message.
+    #[serde(deserialize_with = "up_to::<1000, _>")]
+    bundle: Option<Option<i32>>,
+    /// Refuse enqueues while this many tasks have come due and are unfinished.
+    #[serde(deserialize_with = "up_to::<{ i32::MAX }, _>")]
+    max_backlog: Option<Option<i32>>,
+    announce_dead: Option<bool>,
+});
+settings!(KindSettings {
+    breaker: Option<bool>,
+    dead_holds_key: Option<bool>,
+    announce_dead: Option<bool>,
+});
+settings!(LimitSettings {
+    /// All the kinds that share it.
+    kinds: Option<Vec<String>>,
+});
+
+fn expect_some(changes: Changes) -> Result<Changes, Failure> {
+    Some(changes)
+        .filter(|changes| !changes.is_empty())
+        .ok_or(Failure::invalid("name a setting to change"))
+}
+
+async fn limits(scope: Scope, mut database: Database) -> Answer<List<Limit>> {
+    let mut limits = database.limits().await?;
+    limits.retain(|limit| limit.scope == scope);
+    Ok(Json(limits.into()))
+}
+
+async fn change(
+    scope: Scope,
+    name: &str,
+    verb: &str,
+    changes: Changes,
+    signature: &Signature,
+    mut database: Database,
+) -> Done {
+    database.change_limit(scope, name, verb, &expect_some(changes)?, signature).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The queues that have had a worker or a setting
+#[utoipa::path(get, path = "/queues", responses((status = OK, body = List<Queue>)))]
+async fn list_queues(mut database: Database) -> Answer<List<Queue>> {
+    Ok(Json(database.queues().await?.into()))
+}
+
+/// Change a queue's settings
+#[utoipa::path(patch, path = "/queues/{name}", request_body = QueueSettings, responses((status = NO_CONTENT)))]
+async fn change_queue(
+    Name(name): Name,
+    signature: Signature,
+    mut database: Database,
+    Input(new): Input<QueueSettings>,
+) -> Done {
+    let changes =
+        new.limits().with("worker_concurrency", new.worker_concurrency).with("bundle", new.bundle);
+    let changes =
+        changes.with("max_backlog", new.max_backlog).with("announces_dead", new.announce_dead);
+    database.change_queue(&name, "set", &expect_some(changes)?, &signature).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Start no more of a queue's tasks
+#[utoipa::path(post, path = "/queues/{name}/pause", responses((status = NO_CONTENT)))]
+async fn pause_queue(Name(name): Name, signature: Signature, mut database: Database) -> Done {
+    database.set_paused(&name, true, &signature).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Let a queue's tasks start again
+#[utoipa::path(post, path = "/queues/{name}/resume", responses((status = NO_CONTENT)))]
+async fn resume_queue(Name(name): Name, signature: Signature, mut database: Database) -> Done {
+    database.set_paused(&name, false, &signature).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// The kinds that have a setting
+#[utoipa::path(get, path = "/kinds", responses((status = OK, body = List<Limit>)))]
+async fn list_kinds(database: Database) -> Answer<List<Limit>> {
+    limits(Scope::Kind, database).await
+}
+
+/// Change a kind's settings
+#[utoipa::path(patch, path = "/kinds/{name}", request_body = KindSettings, responses((status = NO_CONTENT)))]
+async fn change_kind(
+    Name(name): Name,
+    signature: Signature,
+    database: Database,
+    Input(new): Input<KindSettings>,
+) -> Done {
+    let changes =
+        new.limits().with("has_breaker", new.breaker).with("dead_holds_key", new.dead_holds_key);
+    change(
+        Scope::Kind,
+        &name,
+        "set",
+        changes.with("announces_dead", new.announce_dead),
+        &signature,
+        database,
+    )
+    .await
+}
+
+/// Start no more of a kind's tasks
+#[utoipa::path(post, path = "/kinds/{name}/pause", responses((status = NO_CONTENT)))]
+async fn pause_kind(Name(name): Name, signature: Signature, database: Database) -> Done {
+    change(Scope::Kind, &name, "pause", Changes::pausing(true), &signature, database).await
+}
+
+/// Let a kind's tasks start again
+#[utoipa::path(post, path = "/kinds/{name}/resume", responses((status = NO_CONTENT)))]
+async fn resume_kind(Name(name): Name, signature: Signature, database: Database) -> Done {
+    change(Scope::Kind, &name, "resume", Changes::pausing(false), &signature, database).await
+}
+
+/// The limits that several kinds share
+#[utoipa::path(get, path = "/limits", responses((status = OK, body = List<Limit>)))]
+async fn list_limits(database: Database) -> Answer<List<Limit>> {
+    limits(Scope::Limit, database).await
+}
+
+/// Make or change a shared limit
+#[utoipa::path(patch, path = "/limits/{name}", request_body = LimitSettings, responses((status = NO_CONTENT)))]
+async fn change_limit(
+    Name(name): Name,
+    signature: Signature,
+    database: Database,
+    Input(new): Input<LimitSettings>,
+) -> Done {
+    let kinds = new
+        .kinds
+        .as_ref()
+        .map(|kinds| kinds.iter().map(|kind| values::name(kind)).collect::<Result<Vec<_>, _>>());
+    let kinds =
+        kinds.transpose().map_err(|problem| Failure::invalid(format!("kinds: {problem}")))?;
+    change(Scope::Limit, &name, "set", new.limits().with("kinds", kinds), &signature, database)
+        .await
+}
+
+/// Start no more of a limit's tasks
+#[utoipa::path(post, path = "/limits/{name}/pause", responses((status = NO_CONTENT)))]
+async fn pause_limit(Name(name): Name, signature: Signature, database: Database) -> Done {
+    change(Scope::Limit, &name, "pause", Changes::pausing(true), &signature, database).await
+}
+
+/// Let a limit's tasks start again
+#[utoipa::path(post, path = "/limits/{name}/resume", responses((status = NO_CONTENT)))]
+async fn resume_limit(Name(name): Name, signature: Signature, database: Database) -> Done {
+    change(Scope::Limit, &name, "resume", Changes::pausing(false), &signature, database).await
+}
+
+/// Remove a shared limit
+#[utoipa::path(delete, path = "/limits/{name}", responses((status = NO_CONTENT)))]
+async fn remove_limit(Name(name): Name, signature: Signature, database: Database) -> Done {
+    let no_kinds = Changes::default().with("kinds", Some(Vec::<String>::new()));
+    change(Scope::Limit, &name, "unset", no_kinds, &signature, database).await
+}

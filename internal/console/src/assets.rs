@@ -1,0 +1,45 @@
+//! Files that are part of the program.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::LazyLock,
+};
+
+use axum::{
+    Router,
+    http::header::{CACHE_CONTROL, CONTENT_TYPE},
+    routing::get,
+};
+
+use crate::state::Console;
+
+const SCRIPT: &str = "text/javascript; charset=utf-8";
+const STYLE: &str = "text/css; charset=utf-8";
+const TEXT: &str = "text/plain; charset=utf-8";
+
+macro_rules! assets {
+    ($($name:literal: $type:expr),*) => { &[$(($name, $type, include_str!(concat!("../assets/", $name)))),*] };
+}
+
+const ASSETS: &[(&str, &str, &str)] = assets![
+    "charts.js": SCRIPT, "console.css": STYLE, "forms.js": SCRIPT, "icon.svg": "image/svg+xml", "live.js": SCRIPT,
+    "vendor/htmx.min.js": SCRIPT, "vendor/htmx.LICENSE": TEXT,
+    "vendor/uPlot.iife.min.js": SCRIPT, "vendor/uPlot.min.css": STYLE, "vendor/uPlot.LICENSE": TEXT
+];
+
+/// It changes with the files, so that browsers can keep them.
+pub(crate) fn link(name: &str) -> String {
+    static VERSION: LazyLock<u64> = LazyLock::new(|| {
+        let mut hasher = DefaultHasher::new();
+        ASSETS.hash(&mut hasher);
+        hasher.finish()
+    });
+    format!("assets/{name}?v={:x}", *VERSION)
+}
+
+pub(crate) fn routes() -> Router<Console> {
+    ASSETS.iter().fold(Router::new(), |routes, &(name, media_type, text)| {
+        let headers = [(CONTENT_TYPE, media_type), (CACHE_CONTROL, "private, max-age=86400")];
+        routes.route(&format!("/assets/{name}"), get((headers, text)))
+    })
+}

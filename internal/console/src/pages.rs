@@ -1,0 +1,44 @@
+//! The pages. `maud` escapes all text that they are given.
+
+mod audit;
+mod dead;
+mod filters;
+mod form;
+mod layout;
+mod overview;
+mod parts;
+mod queues;
+mod replay;
+mod run;
+mod schedule_form;
+mod schedules;
+mod subscriptions;
+mod task;
+mod tasks;
+mod workers;
+
+use axum::{Router, routing::get};
+
+pub(crate) use self::layout::View;
+use crate::state::Console;
+
+pub(crate) fn routes() -> Router<Console> {
+    Router::new()
+        .route("/", get(overview::page))
+        .route("/find", get(tasks::find))
+        .route("/tasks", get(tasks::page))
+        .route("/tasks/{id}", get(task::page))
+        .route("/dead", get(dead::page))
+        .route("/replays", get(replay::list))
+        .route("/replays/{number}", get(replay::page))
+        .route("/queues", get(queues::page))
+        .route("/workers", get(workers::page))
+        .route("/schedules", get(schedules::list))
+        .route("/schedules/{name}", get(schedules::page))
+        .route("/schedules/{name}/edit", get(schedule_form::edit))
+        .route("/new-schedule", get(schedule_form::new))
+        .route("/instants", get(schedule_form::instants))
+        .route("/runs/{id}", get(run::page))
+        .route("/subscriptions", get(subscriptions::page))
+        .route("/audit", get(audit::page))
+}

@@ -1,0 +1,75 @@
+//! The filters of a page of tasks. They live in its URL, and its bulk actions take the same.
+
+use maud::{Markup, html};
+use serde_json::{Map, Value, json};
+
+use super::{
+    form::{Kind, field},
+    layout::View,
+};
+use crate::request::SHARED;
+
+const STATES: &[&str] = &["", "pending", "running", "succeeded", "skipped", "cancelled", "dead"];
+/// Names, labels and examples.
+const COMMON: [(&str, &str, &str); 4] = [
+    ("kind", "Kind", ""),
+    ("queue", "Queue", ""),
+    ("error", "Error contains", ""),
+    ("since", "Since", "2h, or a date"),
+];
+const RARE: [(&str, &str, &str); 12] = [
+    ("until", "Until", "1h, or a date"),
+    ("key", "Key", ""),
+    ("error_code", "Error code", ""),
+    ("correlation_id", "Correlation id", ""),
+    ("metadata", "Metadata", "request=r-1"),
+    ("ordering_key", "Ordering key", ""),
+    ("late", "Late by", "15m"),
+    ("schedule", "Schedule", ""),
+    ("subscription", "Subscription", ""),
+    ("run", "Run", ""),
+    ("id", "Task id", ""),
+    ("containing", "Payload contains", r#"{"order_id": 7}"#),
+];
+
+impl View {
+    fn filters(&self) -> impl Iterator<Item = &(String, String)> {
+        self.query.iter().filter(|(name, _)| !SHARED.contains(&name.as_str()))
+    }
+
+    pub(super) fn is_filtered(&self) -> bool {
+        self.filters().next().is_some()
+    }
+
+    /// As the API takes it.
+    pub(super) fn filter(&self) -> Value {
+        let all_named = |wanted: &str| {
+            let named = self.filters().filter(|(name, _)| name == wanted);
+            named.map(|(_, value)| json!(value)).collect()
+        };
+        let entry = |(name, value): &(String, String)| match name.as_str() {
+            "id" | "metadata" => (name.clone(), all_named(name)),
+            _ => (name.clone(), json!(value)),
+        };
+        self.filters().map(entry).collect::<Map<_, _>>().into()
+    }
+
+    pub(super) fn filter_form(&self, page: &str, has_state: bool) -> Markup {
+        let input =
+            |(name, label, hint)| field(name, label, Kind::Text).hint(hint).value(self.value(name));
+        let rare = RARE.into_iter().filter(|(name, ..)| *name != "containing" || self.may_change());
+        html! {
+            form.filters action=(page) role="search" aria-label="Filters" {
+                .fields {
+                    @if has_state { (field("state", "State", Kind::Choice(STATES)).hint("any").value(self.value("state"))) }
+                    @for common in COMMON { (input(common)) }
+                    .actions { button { "Filter" } @if self.is_filtered() { a href=(page) { "Clear" } } }
+                }
+                details open[RARE.iter().any(|(name, ..)| self.value(name).is_some())] {
+                    summary { "More filters" }
+                    .fields { @for one in rare { (input(one)) } }
+                }
+            }
+        }
+    }
+}

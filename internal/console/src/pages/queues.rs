@@ -1,0 +1,161 @@
+//! Queues, kinds and shared limits, with their settings.
+
+use maud::{Markup, html};
+use postrider_admin::{
+    format::rate,
+    limits::{Limit, Scope},
+    queues::Queue,
+};
+
+use super::{
+    form::{Field, Form, Kind, field, pause_or_resume},
+    layout::{Page, View, link},
+    parts::{badge, cells, live, maybe, number, only_if, table, when},
+};
+use crate::request::Database;
+
+const OF_A_PAUSE: &str = "No more of its tasks start. Running ones finish, and enqueues go on.";
+const OF_SETTINGS: &str = "The fleet follows within 2 s. An empty field means no limit.";
+
+pub(super) async fn page(view: View, mut database: Database) -> Page {
+    let (queues, limits) = (database.queues().await?, database.limits().await?);
+    let rows = |scope| {
+        limits.iter().filter(move |limit| limit.scope == scope).map(|limit| gate_row(&view, limit))
+    };
+    let headings =
+        |first, own| [first, "State", own, "#At once", "#Rate", "#Running", "#Held back", ""];
+    let body = html! {
+        (table(
+            &["Queue", "State", "#Workers", "#Slots", "#At once", "#Rate", "#Bundle", "#Backlog cap", ""],
+            queues.iter().map(|queue| queue_row(&view, queue)),
+            "No queue has had a worker or a setting yet.",
+        ))
+        h2 { "Kinds with settings" }
+        (table(&headings("Kind", "Also"), rows(Scope::Kind), "No kind is paused or limited. A limited kind holds up no other on its queue."))
+        h2 { "Shared limits" }
+        (table(&headings("Limit", "Kinds"), rows(Scope::Limit), "None yet. Kinds that call one provider can share its rate."))
+    };
+    let name = |label| [field("{name}", label, Kind::Text).required()];
+    let actions = html! {
+        (Form::new("Pause a kind", "Pause a kind", "POST kinds/{name}/pause").explained(OF_A_PAUSE).with(name("Kind")))
+        (settings(Form::new("Limit a kind", "Limit a kind", "PATCH kinds/{name}").with(name("Kind")), kind_fields(None)))
+        (settings(Form::new("Add a shared limit", "Add a shared limit", "PATCH limits/{name}").with(name("Name")), limit_fields(None)))
+    };
+    Ok(view.page("Queues", actions, live(Some(5), body)))
+}
+
+fn settings(form: Form, fields: Vec<Field>) -> Form {
+    form.explained(OF_SETTINGS).with(fields.into_iter().map(Field::only_if_changed))
+}
+
+fn limits(
+    at_once: Option<u32>,
+    per_second: Option<f64>,
+    burst: Option<u32>,
+) -> Vec<Field<'static>> {
+    vec![
+        field("global_concurrency", "Most at once, in the fleet", Kind::Number).value(at_once),
+        field("rate", "Rate", Kind::Text).value(per_second.map(rate)).hint("such as 50/s"),
+        field("burst", "Burst", Kind::Number).value(burst).hint("1"),
+    ]
+}
+
+fn limits_of(limit: Option<&Limit>) -> Vec<Field<'static>> {
+    limit.map_or_else(
+        || limits(None, None, None),
+        |limit| limits(limit.global_concurrency, limit.rate_per_second, limit.burst),
+    )
+}
+
+fn kind_fields(limit: Option<&Limit>) -> Vec<Field<'static>> {
+    let check = |name, label, is_on: fn(&Limit) -> bool| {
+        field(name, label, Kind::Check).value(limit.map(is_on))
+    };
+    let switches = [
+        check("breaker", "Circuit breaker", |limit| limit.breaker.is_some()),
+        check("dead_holds_key", "A dead task holds its ordering key", |limit| limit.dead_holds_key),
+        check("announce_dead", "Announce dead tasks", |limit| limit.announce_dead),
+    ];
+    limits_of(limit).into_iter().chain(switches).collect()
+}
+
+fn limit_fields(limit: Option<&Limit>) -> Vec<Field<'static>> {
+    let kinds = field("kinds", "Kinds", Kind::List)
+        .value(limit.map(|limit| limit.kinds.join(", ")))
+        .hint("mail.send, mail.digest");
+    [kinds.required()].into_iter().chain(limits_of(limit)).collect()
+}
+
+fn rate_cell(per_second: Option<f64>, burst: Option<u32>) -> Markup {
+    html! { (maybe(per_second.map(rate))) @if let Some(burst) = burst { ", burst " (burst) } }
+}
+
+fn queue_row(view: &View, queue: &Queue) -> Vec<Markup> {
+    let (name, path) = (&queue.name, format!("queues/{}", queue.name));
+    let mut fields = limits(queue.global_concurrency, queue.rate_per_second, queue.burst);
+    fields.extend([
+        field("worker_concurrency", "Slots of each worker", Kind::Number)
+            .value(queue.worker_concurrency)
+            .hint("as its code says"),
+        field("bundle", "Tasks in one message", Kind::Number).value(Some(queue.bundle)),
+        field("max_backlog", "Backlog cap", Kind::Number).value(queue.max_backlog),
+        field("announce_dead", "Announce dead tasks", Kind::Check).value(Some(queue.announce_dead)),
+    ]);
+    let actions = html! { .actions {
+        (pause_or_resume(queue.paused_at.is_some(), name, &path, OF_A_PAUSE))
+        (settings(Form::new("Change", format!("Change {name}"), format!("PATCH {path}")), fields))
+    } };
+    let state = html! {
+        @if let Some(since) = queue.paused_at { (badge("paused")) " " (when(since)) } @else { (badge(if queue.workers > 0 { "active" } else { "no worker" })) }
+        @if queue.full { " " (badge("full")) }
+    };
+    cells![
+        html! { a href=(link("tasks", &[("queue", name)])) { (name) } },
+        state,
+        queue.workers,
+        number(queue.slots),
+        maybe(queue.global_concurrency.map(number)),
+        rate_cell(queue.rate_per_second, queue.burst),
+        queue.bundle,
+        maybe(queue.max_backlog.map(number)),
+        only_if(view.may_change(), actions),
+    ]
+}
+
+fn gate_row(view: &View, limit: &Limit) -> Vec<Markup> {
+    let (name, path, is_limit) = (
+        &limit.name,
+        format!("{}s/{}", limit.scope.noun(), limit.name),
+        limit.scope == Scope::Limit,
+    );
+    let is_stopped = limit.paused_at.is_some()
+        || limit.held_until.is_some()
+        || limit.breaker.as_deref() == Some("open");
+    let fields = if is_limit { limit_fields(Some(limit)) } else { kind_fields(Some(limit)) };
+    let actions = html! { .actions {
+        (pause_or_resume(is_stopped, name, &path, OF_A_PAUSE))
+        (settings(Form::new("Change", format!("Change {name}"), format!("PATCH {path}")), fields))
+        @if is_limit { (Form::new("Remove", format!("Remove {name}"), format!("DELETE {path}")).dangerous()) }
+    } };
+    let state = match (limit.paused_at, limit.held_until) {
+        (Some(since), _) => html! { (badge("paused")) " " (when(since)) },
+        (_, Some(until)) => html! { (badge("held")) " ends " (when(until)) },
+        _ => badge("active"),
+    };
+    let own = html! {
+        @if is_limit { (limit.kinds.join(", ")) }
+        @if let Some(state) = &limit.breaker { "breaker " (badge(state)) " " }
+        @if limit.dead_holds_key { (badge("dead holds key")) " " }
+        @if limit.announce_dead { (badge("announces dead")) }
+    };
+    cells![
+        name,
+        state,
+        own,
+        maybe(limit.global_concurrency.map(number)),
+        rate_cell(limit.rate_per_second, limit.burst),
+        maybe(limit.running.map(number)),
+        number(limit.waiting),
+        only_if(view.may_change(), actions),
+    ]
+}

@@ -1,0 +1,89 @@
+//! Finding tasks.
+
+use axum::{Json, extract::State, response::Redirect};
+use maud::{Markup, html};
+use postrider_admin::{tasks::Task, values};
+use serde_json::Value;
+
+use super::{
+    form::{Form, Kind, field},
+    layout::{Page, View, link},
+    parts::{badge, brief, cells, id_link, maybe, table, when},
+};
+use crate::{
+    api::tasks::list_tasks,
+    request::{Database, Matching, Paging, WithPayload},
+    state::Console,
+};
+
+pub(super) async fn find(State(console): State<Console>, view: View) -> Redirect {
+    let text = view.value("text").unwrap_or_default().trim();
+    let page = values::id(text)
+        .map_or_else(|_| link("tasks", &[("key", text)]), |id| format!("./tasks/{id}"));
+    Redirect::to(&format!("{}{}", console.options.prefix, page.trim_start_matches('.')))
+}
+
+pub(super) async fn page(
+    view: View,
+    matching: Matching,
+    paging: Paging,
+    database: Database,
+) -> Page {
+    let Json(tasks) = list_tasks(matching, WithPayload(false), paging, database).await?;
+    let filter = view.filter();
+    let actions = html! {
+        @if !tasks.items.is_empty() {
+            (reschedule("Reschedule the pending tasks that match", &filter).previewing("task"))
+            (cancel("Cancel the unfinished tasks that match", &filter).previewing("task"))
+        }
+        (enqueue())
+    };
+    let if_empty = match view.is_filtered() {
+        true => "No task matches. Finished tasks are pruned after their retention.",
+        false => "There is no task yet. Enqueue one from your code, from SQL, or here.",
+    };
+    let body = html! { (view.filter_form("tasks", true)) (task_table(&tasks.items, if_empty)) (view.pager(tasks.next.as_deref())) };
+    Ok(view.page("Tasks", actions, body))
+}
+
+pub(super) fn task_table(tasks: &[Task], if_empty: &str) -> Markup {
+    let row = |task: &Task| {
+        cells![
+            id_link("tasks", task.id),
+            task.kind,
+            task.queue,
+            badge(&task.state),
+            maybe(task.key.as_deref().map(brief)),
+            task.attempt,
+            when(task.finished_at.unwrap_or(task.available_at)),
+            maybe(task.last_error.as_deref().map(brief)),
+        ]
+    };
+    table(
+        &["Task", "Kind", "Queue", "State", "Key", "#Attempts", "Due or finished", "Last error"],
+        tasks.iter().map(row),
+        if_empty,
+    )
+}
+
+pub(super) fn reschedule(title: &str, filter: &Value) -> Form {
+    let to = field("to", "To", Kind::Text).value(Some("now")).hint("now, 2h, or a time").required();
+    Form::new("Reschedule", title, "POST tasks/reschedule").fixed("filter", filter).with([to])
+}
+
+pub(super) fn cancel(title: &str, filter: &Value) -> Form {
+    let form = Form::new("Cancel", title, "POST tasks/cancel").fixed("filter", filter).dangerous();
+    form.explained("A pending task never runs, and a running one is told to stop.")
+}
+
+fn enqueue() -> Form {
+    Form::new("Enqueue", "Enqueue a task", "POST tasks").primary().then("tasks/{id}").with([
+        field("kind", "Kind", Kind::Text).required(),
+        field("queue", "Queue", Kind::Text).hint("default"),
+        field("payload", "Payload", Kind::Json).hint("{}"),
+        field("key", "Key", Kind::Text),
+        field("scheduled_at", "Not before", Kind::Text).hint("2027-03-14T07:00Z"),
+        field("max_attempts", "Most attempts", Kind::Number).hint("25"),
+        field("timeout", "Timeout", Kind::Text).hint("5m"),
+    ])
+}

@@ -1,0 +1,126 @@
+//! The shipped relay and worker, through their public API, in a process of their own.
+
+use std::{env, sync::atomic::AtomicU64, time::Duration};
+
+use anyhow::Result;
+use clap::Subcommand;
+use humantime::parse_duration;
+use postrider_relay::Relay;
+use postrider_worker::{Queue, Worker, shutdown_signal};
+use sqlx::{PgPool, postgres::PgPoolOptions};
+
+use crate::workloads::{
+    audit, bank, flow, notice,
+    probe::{self, State},
+};
+
+#[derive(Subcommand)]
+pub(crate) enum Role {
+    Relay {
+        #[arg(long, value_parser = parse_duration)]
+        sweep: Option<Duration>,
+        #[arg(long, value_parser = parse_duration)]
+        republish_after_loss: Option<Duration>,
+    },
+    Worker {
+        #[arg(long, default_value_t = 16)]
+        concurrency: u32,
+        /// Size itself, up to this
+        #[arg(long)]
+        max_concurrency: Option<u32>,
+        /// Consume this queue too
+        #[arg(long)]
+        also: Option<String>,
+        #[arg(long)]
+        prefetch: Option<u32>,
+        #[arg(long, value_parser = parse_duration)]
+        lease: Option<Duration>,
+        /// Print a line after this many probes
+        #[arg(long, default_value_t = 0)]
+        expect: u64,
+        /// Have each probe write a row in its transaction
+        #[arg(long)]
+        write: bool,
+        /// Declare the chaos run's schedule
+        #[arg(long)]
+        audit: bool,
+        /// Declare the chaos run's subscription
+        #[arg(long)]
+        subscribe: bool,
+    },
+}
+
+/// The same for our handlers and for the bare transactions beside them.
+pub(crate) fn pool(url: &str, size: u32) -> Result<PgPool> {
+    Ok(PgPoolOptions::new()
+        .max_connections(size)
+        .acquire_timeout(Duration::from_secs(10))
+        .connect_lazy(url)?)
+}
+
+impl Role {
+    pub(crate) async fn run(self) -> Result<()> {
+        postrider_testbed::exit_with_parent();
+        let _telemetry = postrider_telemetry::init("loadtest")?;
+        let (database_url, amqp_url) = (env::var("DATABASE_URL")?, env::var("AMQP_URL")?);
+        match self {
+            Self::Relay { sweep, republish_after_loss } => {
+                let mut relay = Relay::builder(pool(&database_url, 1)?, amqp_url);
+                if let Some(period) = republish_after_loss {
+                    relay = relay.republish_after_loss(period);
+                }
+                if let Some(interval) = sweep {
+                    relay = relay.sweep_interval(interval);
+                }
+                relay.build()?.run(shutdown_signal()).await?;
+            }
+            Self::Worker {
+                concurrency,
+                max_concurrency,
+                also,
+                prefetch,
+                lease,
+                expect,
+                write,
+                audit,
+                subscribe,
+            } => {
+                let outside = pool(&database_url, 4)?;
+                let state =
+                    State { handled: AtomicU64::new(0), expected: expect, writes: write, outside };
+                let max_concurrency = max_concurrency.unwrap_or(concurrency);
+                let mut queue =
+                    Queue::new("default").concurrency_between(concurrency, max_concurrency);
+                if let Some(tickets) = prefetch {
+                    queue = queue.prefetch(tickets);
+                }
+                let mut worker =
+                    Worker::builder(pool(&database_url, concurrency.min(64))?, amqp_url, state)
+                        .handle(probe::probe)
+                        .handle(probe::hang)
+                        .handle(probe::charge)
+                        .handle(bank::transfer)
+                        .handle_kind("default", bank::WIRE, bank::transfer)
+                        .handle(flow::perform)
+                        .handle(audit::record::<audit::Audit>)
+                        .handle(audit::record::<audit::Summary>)
+                        .handle(notice::record)
+                        .queue(queue);
+                if audit {
+                    worker = worker.schedule(audit::schedule());
+                }
+                if subscribe {
+                    worker = worker.subscribe(notice::subscription());
+                }
+                if let Some(name) = also {
+                    worker = worker.queue(Queue::new(name));
+                }
+                if let Some(lease) = lease {
+                    worker = worker.lease(lease);
+                }
+                worker.build()?.run(shutdown_signal()).await?;
+            }
+        }
+        Ok(())
+    }
+}

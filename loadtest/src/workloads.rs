@@ -1,0 +1,7 @@
+//! The tasks and handlers that scenarios run.
+
+pub(crate) mod audit;
+pub(crate) mod bank;
+pub(crate) mod flow;
+pub(crate) mod notice;
+pub(crate) mod probe;

@@ -1,0 +1,97 @@
+//! Fires schedules, and follows runs to their end. `fire.sql` is the other half.
+
+use std::time::Duration;
+
+use chrono::{DateTime, Utc};
+use postrider_schema::internal::{MAX_ERROR_BYTES, Session, storable_text};
+use postrider_timetable::{Definition, Position, Step, Timetable, plan};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use sqlx::{Row, types::Json};
+
+use crate::{failure::Failure, upkeep::job::Job};
+
+const MAX_SCHEDULES: i32 = 1000;
+/// One statement writes about this many small tasks.
+const MAX_WEIGHT: usize = 5000;
+/// How soon a new schedule, or the end of a run, is noticed.
+const PAUSE: Duration = Duration::from_millis(250);
+/// Another relay is firing the schedules that this one has read.
+const PAUSE_AFTER_LOSING: Duration = Duration::from_millis(100);
+
+#[derive(Deserialize)]
+struct Due {
+    name: String,
+    revision: i64,
+    weight: usize,
+    /// Read apart, since a later release may have written it.
+    definition: Box<RawValue>,
+    #[serde(rename = "standing")]
+    position: Position,
+}
+
+#[derive(Serialize)]
+struct Advance {
+    name: String,
+    revision: i64,
+    #[serde(flatten)]
+    step: Step,
+}
+
+impl Due {
+    fn step(&self, now: DateTime<Utc>, room: usize) -> Result<Step, String> {
+        let definition: Definition =
+            serde_json::from_str(self.definition.get()).map_err(|error| error.to_string())?;
+        Ok(plan(
+            &definition,
+            &Timetable::parse(&definition.timing)?,
+            self.position,
+            now,
+            room / self.weight.max(1),
+        ))
+    }
+
+    async fn shelve(&self, session: &mut Session, problem: &str) -> Result<(), Failure> {
+        tracing::error!(schedule = self.name, "this relay cannot read a schedule: {problem}");
+        let shelve = sqlx::query("select postrider._shelve_schedule($1, $2, $3)")
+            .bind(&self.name)
+            .bind(self.revision);
+        session.fetch_one(shelve.bind(storable_text(problem, MAX_ERROR_BYTES))).await?;
+        Ok(())
+    }
+}
+
+pub(crate) struct Scheduler;
+
+impl Job for Scheduler {
+    async fn round(&mut self, session: &mut Session) -> Result<Duration, Failure> {
+        // First, so that a run that has just ended does not count as an overlap.
+        let has_progress: bool =
+            session.fetch_one(sqlx::query("select postrider._tend_runs()")).await?.try_get(0)?;
+        let due = sqlx::query("select moment, due, next_in from postrider._due_schedules($1)")
+            .bind(MAX_SCHEDULES);
+        let (mut advances, mut room, mut pause) = (Vec::new(), MAX_WEIGHT, PAUSE);
+        for row in session.fetch_all(due).await? {
+            if let Some(seconds) = row.try_get("next_in")? {
+                pause = pause.min(Duration::try_from_secs_f64(seconds).unwrap_or_default());
+            }
+            let Some(Json(due)) = row.try_get::<Option<Json<Due>>, _>("due")?.filter(|_| room > 0)
+            else {
+                continue;
+            };
+            match due.step(row.try_get("moment")?, room) {
+                Ok(step) => {
+                    room = room.saturating_sub(step.runs.len() * due.weight);
+                    advances.push(Advance { name: due.name, revision: due.revision, step });
+                }
+                Err(problem) => due.shelve(session, &problem).await?,
+            }
+        }
+        if !advances.is_empty() {
+            let fire = sqlx::query("select postrider._fire($1)").bind(Json(advances));
+            let advanced: i32 = session.fetch_one(fire).await?.try_get(0)?;
+            pause = if advanced > 0 { Duration::ZERO } else { pause.min(PAUSE_AFTER_LOSING) };
+        }
+        Ok(if has_progress { Duration::ZERO } else { pause })
+    }
+}

@@ -1,0 +1,76 @@
+-- What each table is for. psql shows these, and so does schema.sql.
+
+comment on table _migration is
+    'The migrations that have been applied.';
+comment on table _setting is
+    'One row: the namespace that sets this database apart in RabbitMQ.';
+comment on table _live is
+    'Pending and running tasks. A task runs while it has an attempt id.';
+comment on table _finished is
+    'Tasks in a final state, until they are pruned. Dead tasks stay.';
+comment on table _attempt is
+    'Attempts that ended without success. A success is kept in _finished.';
+comment on table _key is
+    'Which task holds each key, and until when.';
+comment on table _outbox is
+    'Tickets to dispatch, and requests to send the next task of an ordering key.';
+comment on table _shipment is
+    'The reconciler''s ledger: one row for each batch of confirmed tickets.';
+comment on table _queue is
+    'Each queue''s settings, and how far the reconciler''s markers have come.';
+comment on table _worker is
+    'One row for each worker''s lease.';
+comment on table _action is
+    'The audit trail: what operators did.';
+comment on table _task_action is
+    'Which tasks an action changed.';
+comment on table _cancel_request is
+    'Running attempts that their worker must stop.';
+comment on table _note is
+    'Handlers'' log lines and progress.';
+comment on table _relay is
+    'Each relay, as it last reported itself.';
+comment on table _replay is
+    'Replays of dead tasks, with the state of their guards.';
+comment on table _replay_task is
+    'The tasks that a replay has yet to take, in order.';
+comment on table _gate is
+    'Limits: the concurrency, rate, pause and breaker of a queue or of kinds.';
+comment on table _gate_state is
+    'Each limit''s token bucket, permit count and breaker. The row is its lock.';
+comment on table _permit is
+    'Semaphore permits of limits. Each is in use while its attempt runs.';
+comment on table _gate_hold is
+    'Until when a throttled handler has stopped a limit.';
+comment on table _held is
+    'Ready sets: due tasks that wait for a limit, or for one named worker.';
+comment on table _handout is
+    'What a worker last took from a queue''s ready sets, if it asks again.';
+comment on table _turn is
+    'The unfinished tasks of each ordering key, in commit order.';
+comment on table _full_queue is
+    'Queues whose backlog is at its cap.';
+comment on table _blocked_host is
+    'Hosts and networks whose workers may start no task.';
+comment on table _schedule is
+    'Schedules, each with its next instant.';
+comment on table _schedule_outcome is
+    'When each schedule''s last run ended, and its last success.';
+comment on table _run is
+    'Runs: the tasks of one instant of a schedule, or of one fan-out.';
+comment on table _run_news is
+    'Changes to runs'' counts, which a relay adds up.';
+comment on table _declaration is
+    'The versions of schedules and subscriptions that code has declared.';
+comment on table _event_outbox is
+    'Events that wait to be published.';
+comment on table _event_log is
+    'Published events, kept so that they can be sent again.';
+comment on table _event_loss is
+    'A row means that RabbitMQ lost its data, and events were not sent again.';
+comment on table _subscription is
+    'Subscriptions, with counts of what they have received.';
+comment on table _history is
+    'Throughput and waits in slots of time, for the console''s charts.';
+comment on table _history_mark is
+    'One row: until when _history is complete.';

@@ -1,0 +1,56 @@
+-- Every advisory lock, by name. schema/sql/README.md gives the order in which locks are taken.
+-- The numbers never change, since transactions of two releases overlap during an upgrade.
+-- 1886351988 is "post" in ASCII. migrate.sql takes (1886351988, 0).
+
+-- NOTIFY makes commits queue for a global lock, so only one transaction at a time sends it. The
+-- others lose little: a relay that has just been woken polls quickly.
+create or replace function _try_lock_wake_ups() returns boolean
+language sql as $$
+    select pg_try_advisory_xact_lock(1886351988, 1)
+$$;
+
+create or replace function _try_lock_event_wake_ups() returns boolean
+language sql as $$
+    select pg_try_advisory_xact_lock(1886351988, 2)
+$$;
+
+-- One relay at a time adds up the progress of runs.
+create or replace function _try_lock_runs() returns boolean
+language sql as $$
+    select pg_try_advisory_xact_lock(1886351988, 3)
+$$;
+
+-- One relay at a time reconciles a queue's ledger.
+create or replace function _try_lock_ledger(queue_name text) returns boolean
+language sql as $$
+    select pg_try_advisory_xact_lock(1886351989, hashtext(queue_name))
+$$;
+
+-- Keys share 64 locks, so that a transaction with many keys cannot exhaust PostgreSQL's.
+create or replace function _key_lock(key text) returns integer
+language sql immutable as $$
+    select hashtext(key) & 63
+$$;
+
+create or replace function _take_key_lock(number integer) returns void
+language sql as $$
+    select pg_advisory_xact_lock(1886351990, number)
+$$;
+
+-- Whoever holds this lock is the only one to change ordered events.
+create or replace function _order_lock() returns bigint
+language sql immutable as $$
+    select 1886351991::bigint
+$$;
+
+-- Shared by batches of events in flight, which a resend after a loss must not miss.
+create or replace function _flight_lock() returns bigint
+language sql immutable as $$
+    select 1886351992::bigint
+$$;
+
+-- Makes a repeated sync wait for the first, and lets the rescuer find a frozen worker's backend.
+create or replace function _sync_lock(lease_id uuid, queue_name text) returns bigint
+language sql immutable as $$
+    select hashtextextended(queue_name || lease_id::text, 0)
+$$;

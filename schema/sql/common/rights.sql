@@ -1,0 +1,39 @@
+-- Carries rights through an upgrade. Whoever may use an older function or column gets the one
+-- that a migration has added for the same job. That happens once, so a later revoke holds.
+do $$
+declare
+    installed integer := (select max(version) from _migration where applied_at <> now());
+    statement text;
+begin
+    for statement in
+        with new_function (since, name, older) as (values
+            (7, 'enqueue', '_enqueue_of_release_1'),
+            (7, '_enqueue_task', '_enqueue_one'),
+            (7, '_enqueue_tasks', '_enqueue'),
+            (7, '_open_fan_out', '_open_run'),
+            (7, '_publish_event', '_publish'),
+            (7, '_sync', '_exchange'),
+            (7, '_set_limit', '_set_gate'),
+            (7, '_limits', '_gates')
+        ),
+        new_column (since, name, older) as (values
+            (7, 'metadata', 'correlation_id')
+        ),
+        inherited (privilege, acl) as (
+            select format('execute on function %I', n.name), p.proacl
+            from new_function n join pg_proc p on p.proname = n.older
+            where n.since > installed and p.pronamespace = 'postrider'::regnamespace
+            union all
+            select format('select (%I) on tasks', n.name), a.attacl
+            from new_column n join pg_attribute a on a.attname = n.older
+            where n.since > installed and a.attrelid = 'tasks'::regclass
+        )
+        select format(
+            'grant %s to %s %s', privilege,
+            case when grantee = 0 then 'public' else grantee::regrole::text end,
+            case when is_grantable then 'with grant option' end)
+        from inherited, aclexplode(acl)
+    loop
+        execute statement;
+    end loop;
+end $$;

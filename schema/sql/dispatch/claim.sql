@@ -1,0 +1,121 @@
+-- Sends pending tasks anew for tickets that a worker will not use. A locked row cannot change, so
+-- it gets the same ticket again, a second later.
+create or replace function _hand_back(task_ids uuid[], dispatches bigint[], delay interval)
+returns void
+language plpgsql as $$
+declare
+    resent _dispatch[];
+begin
+    with locked as (
+        select row_id from unnest(task_ids, dispatches) t (id, dispatch), lateral (
+            select l.ctid as row_id from _live l
+            where l.id = t.id and l.dispatch = t.dispatch and l.attempt_id is null
+            for update skip locked
+        ) pending
+    ), raised as (
+        update _live l set dispatch = l.dispatch + 1 from locked where l.ctid = locked.row_id
+        returning _dispatch_of(l, not_before => clock_timestamp() + delay) as sent
+    )
+    select array_agg(sent) into resent from raised;
+    perform _send(resent || array(
+        select waiting.sent from unnest(task_ids, dispatches) t (id, dispatch), lateral (
+            select _dispatch_of(l, not_before => clock_timestamp() + interval '1 second') as sent
+            from _live l where l.id = t.id and l.dispatch = t.dispatch and l.attempt_id is null
+            offset 0
+        ) waiting));
+end $$;
+
+-- Starts an attempt for each ticket entry that is current and due. Repeating a call with the
+-- same attempt ids gives the same tasks and charges nothing more. The statuses are:
+--   claimed           the attempt has started
+--   busy              another transaction holds the row; ask again
+--   quarantine        it was lost twice; ask again as `admitted` once it may run here
+-- Entries that are stale, early, expired or for another worker are dealt with here, and get no
+-- status.
+create or replace function _claim(
+    worker _worker, task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[]
+) returns table (attempt_id uuid, status text, task _live)
+language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    claimed integer;
+    entry record;
+    early_ids uuid[];
+    early_dispatches bigint[];
+    expired _transition[];
+    row_id tid;
+begin
+    return query
+    with locked as (
+        select ready.row_id, t.attempt_id
+        from unnest(task_ids, dispatches, attempt_ids, admitted) t (
+            id, dispatch, attempt_id, admitted), lateral (
+            select l.ctid as row_id from _live l
+            where l.id = t.id and l.dispatch = t.dispatch and l.attempt_id is null
+                and not l.awaits_turn
+                and l.available_at <= moment and (l.expires_at is null or l.expires_at > moment)
+                and (l.losses < 2 or t.admitted) and ((l.shard).worker <> worker.name) is not true
+            for update skip locked
+        ) ready
+    )
+    update _live l set
+        attempt_id = locked.attempt_id, attempt = least(l.attempt, 2147483646) + 1,
+        worker_id = worker.id, worker_name = worker.name, started_at = moment
+    from locked where l.ctid = locked.row_id
+    returning l.attempt_id, 'claimed', l;
+
+    get diagnostics claimed = row_count;
+    if claimed = cardinality(task_ids) then
+        return;
+    end if;
+
+    for entry in
+        select t.attempt_id, t.admitted, current.task
+        from unnest(task_ids, dispatches, attempt_ids, admitted) t (
+            id, dispatch, attempt_id, admitted), lateral (
+            select l as task from _live l
+            where l.id = t.id and l.dispatch = t.dispatch and not l.awaits_turn
+                and (l.attempt_id is null
+                    or (l.attempt_id = t.attempt_id and l.started_at <> moment))
+            offset 0
+        ) current
+    loop
+        attempt_id := entry.attempt_id;
+        task := entry.task;
+        if task.attempt_id is not null then
+            status := 'claimed';
+            return next;
+            continue;
+        elsif task.expires_at <= moment then
+            select l.ctid into row_id from _live l
+            where l.id = task.id and l.dispatch = task.dispatch and l.attempt_id is null
+            for update skip locked;
+            if found then
+                expired := expired || _expiry_of(row_id);
+                continue;
+            end if;
+            status := 'busy';
+        elsif task.available_at > moment then
+            early_ids := early_ids || task.id;
+            early_dispatches := early_dispatches || task.dispatch;
+            continue;
+        elsif (task.shard).worker <> worker.name then
+            continue when (_join_ready_sets(
+                array[task.id], array[task.dispatch], array[task.kind])).busy is null;
+            status := 'busy';
+        elsif task.losses < 2 or entry.admitted then
+            status := 'busy';
+        else
+            status := 'quarantine';
+        end if;
+        task := null;
+        return next;
+    end loop;
+
+    if early_ids is not null then
+        perform _hand_back(early_ids, early_dispatches, '0');
+    end if;
+    if expired is not null then
+        perform _archive(expired);
+    end if;
+end $$;

@@ -1,0 +1,114 @@
+-- Each queue that has rows from `since` on, and when its first is due, with one index probe for
+-- each.
+create or replace function _outbox_heads(since timestamptz)
+returns table (queue text, publish_at timestamptz)
+language sql stable as $$
+    with recursive head as (
+        (select queue, publish_at from _outbox where publish_at >= since order by queue, publish_at
+            limit 1)
+        union all
+        select next.* from head, lateral (
+            select queue, publish_at from _outbox where queue > head.queue and publish_at >= since
+            order by queue, publish_at limit 1) next
+    )
+    table head
+$$;
+
+-- Whether rows are due, and how many seconds until the next queue's are. A `reach` leaves out older
+-- rows.
+create or replace function _peek_outbox(
+    skipped_queues text[], reach interval, out has_due boolean, out next_in double precision
+)
+language plpgsql stable security definer set search_path = postrider, pg_temp as $$
+declare
+    moment timestamptz := clock_timestamp();
+    since timestamptz := coalesce(moment - reach, '-infinity');
+begin
+    select coalesce(bool_or(publish_at <= moment), false),
+        date_part('epoch', min(publish_at) filter (where publish_at > moment) - moment)
+    into has_due, next_in from _outbox_heads(since) where queue <> all(skipped_queues);
+end $$;
+
+-- Removes up to `share` due rows from one queue or, without one, from each but the skipped. The
+-- caller commits only after the broker's confirms, so a crash or a rollback puts them back.
+create or replace function _take_outbox(
+    namespace text, batch integer, share integer, only_queue text, skipped_queues text[],
+    reach interval
+) returns table (
+    task_id uuid, dispatch bigint, queue text, deliver_at timestamptz, traceparent text,
+    bundle integer, taken_at timestamptz
+)
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    moment timestamptz := clock_timestamp();
+    since timestamptz := coalesce(moment - reach, '-infinity');
+    bundles jsonb := (select jsonb_object_agg(q.name, q.bundle) from _queue q where q.bundle > 1);
+    rows_taken _outbox[];
+    keys text[];
+    queues text[] := case when only_queue is not null then array[only_queue] else array(
+        select h.queue from _outbox_heads(since) h where h.publish_at <= moment
+            and h.queue <> all(skipped_queues) order by h.publish_at) end;
+begin
+    perform _expect_namespace(namespace);
+    with taken as (
+        delete from _outbox o where o.ctid = any(array(
+            select first.row_id from unnest(queues) q (name), lateral (
+                select due.ctid as row_id from _outbox due
+                where due.queue = q.name and due.publish_at between since and moment
+                order by due.publish_at, due.task_id limit share for update skip locked
+            ) first
+            limit batch))
+        returning o as entry, o.ordering_key
+    )
+    select array_agg(entry) filter (where ordering_key is null),
+        array_agg(ordering_key) filter (where ordering_key is not null)
+    into rows_taken, keys from taken;
+    -- What this sends leaves with the next batch, since a ticket must not arrive before the commit.
+    if keys is not null then
+        perform _send_next_turns(keys);
+    end if;
+    return query
+    select t.task_id, t.dispatch, t.queue, t.deliver_at, t.traceparent,
+        coalesce((bundles -> t.queue)::integer, 1), moment
+    from unnest(rows_taken) t order by t.publish_at, t.task_id;
+end $$;
+
+-- Records confirmed tickets for the reconciler.
+create or replace function _record_shipment(
+    queue_name text, transit interval, task_ids uuid[], dispatches bigint[]
+) returns void
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+begin
+    insert into _shipment (arrives_at, queue, task_ids, dispatches)
+    values (clock_timestamp() + transit, queue_name, task_ids, dispatches);
+end $$;
+
+-- Returns taken rows whose moment has not come, or which the broker refused.
+create or replace function _put_back(
+    task_ids uuid[], dispatches bigint[], queues text[], deliver_ats timestamptz[],
+    publish_ats timestamptz[]
+) returns void
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+begin
+    insert into _outbox (task_id, dispatch, queue, deliver_at, publish_at)
+    select * from unnest(task_ids, dispatches, queues, deliver_ats, publish_ats);
+end $$;
+
+-- Dead-letters the task of a taken row that no broker could accept. False if its row is locked.
+create or replace function _bury_unsendable(task uuid, task_dispatch bigint, reason text)
+returns boolean
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    row_id tid;
+begin
+    select ctid into row_id from _live
+    where id = task and dispatch = task_dispatch and attempt_id is null
+    for update skip locked;
+    if found then
+        perform _archive(
+            array[_new_transition(row_id, 'dead', error_code => 'unsendable', error => reason)]);
+        return true;
+    end if;
+    return not exists (
+        select from _live where id = task and dispatch = task_dispatch and attempt_id is null);
+end $$;

@@ -1,0 +1,165 @@
+-- A report is what a worker or the rescuer says of an attempt. These functions turn reports into
+-- transitions, and record each attempt's outcome.
+
+create or replace function _new_report(
+    task_id uuid, attempt_id uuid, outcome text, error_code text default null,
+    error text default null
+) returns _report
+language sql immutable as $$
+    select (task_id, attempt_id, outcome, null, error_code, error, null, null, false)::_report
+$$;
+
+create or replace function _backoff(failures integer, base interval, cap interval, jitter real)
+returns interval
+language sql as $$
+    -- In seconds, with a capped exponent, so that no attempt count can overflow an interval.
+    select interval '1 second' * (1 - jitter * random())
+        * least(date_part('epoch', cap), date_part('epoch', base) * 2 ^ least(failures - 1, 64))
+$$;
+
+-- A snoozed or released task starts again as attempt 1, but is then due later than it first was.
+create or replace function _planned_if_first(
+    attempt integer, created_at timestamptz, scheduled_at timestamptz, available_at timestamptz
+) returns timestamptz
+language sql immutable as $$
+    select case when attempt = 1
+        and available_at <= greatest(created_at, scheduled_at) then scheduled_at end
+$$;
+
+-- Decides what a report means for a running task. Success takes a short cut in _record_reports.
+create or replace function _transition_for(row_id tid, l _live, s _report) returns _transition
+language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    exhausted boolean := l.attempt - l.forgiven >= l.max_attempts;
+    unreadable_for interval := moment - coalesce(l.unreadable_since, moment);
+    e _transition := _new_transition(
+        row_id, 'pending', outcome => s.outcome, due => moment, error_code => s.error_code,
+        error => s.error, attempt_trace => s.attempt_trace);
+begin
+    case s.outcome
+        when 'skipped', 'dead', 'cancelled' then
+            e.state := s.outcome;
+        when 'failed', 'throttled' then
+            e.outcome := case when exhausted then 'dead' else 'retried' end;
+            e.state := case when exhausted then 'dead' else 'pending' end;
+            e.due := moment + coalesce(
+                s.delay, _backoff(l.attempt - l.forgiven, l.backoff_base, l.backoff_cap, l.jitter));
+        when 'lost' then
+            -- A second loss may be another task's fault, so the quarantine gets to decide.
+            e.state := case when exhausted and l.losses <> 1 then 'dead' else 'pending' end;
+        when 'snoozed' then
+            e.due := moment + s.delay;
+        when 'released' then
+            null;
+        when 'unreadable' then
+            if unreadable_for >= interval '24 hours' then
+                e.outcome := 'dead';
+                e.state := 'dead';
+            else
+                e.outcome := null;
+                e.due := moment + least(greatest(unreadable_for / 2, '1 second'), '5 minutes');
+            end if;
+    end case;
+    -- Come back at the expiry rather than after it, so that the task is skipped on time.
+    e.due := greatest(moment, least(e.due, l.expires_at));
+    return e;
+end $$;
+
+-- Puts locked running tasks back to pending.
+create or replace function _requeue(transitions _transition[]) returns void
+language plpgsql as $$
+declare
+    dispatches _dispatch[];
+begin
+    with pending as (
+        update _live l set
+            attempt_id = null, worker_id = null, worker_name = null, started_at = null,
+            attempt = least(
+                l.attempt - case when e.outcome in ('retried', 'lost') then 0 else 1 end,
+                l.max_attempts::bigint + l.forgiven - 1),
+            losses = case e.outcome when 'lost' then l.losses + 1 when 'retried' then 0
+                else l.losses end,
+            unreadable_since = case when e.outcome is null
+                then coalesce(l.unreadable_since, clock_timestamp()) end,
+            available_at = e.due, dispatch = l.dispatch + 1, joins_trace = false,
+            attempt_trace = coalesce(e.attempt_trace, l.attempt_trace),
+            last_error_code = case when e.error is null then l.last_error_code
+                else e.error_code end,
+            last_error = coalesce(e.error, l.last_error)
+        from unnest(transitions) e
+        where l.ctid = e.row_id and e.state = 'pending'
+        returning _dispatch_of(l) as sent
+    )
+    select array_agg(sent) into dispatches from pending;
+    perform _send(dispatches);
+end $$;
+
+-- Ends attempts, each only if it is still its task's current one, so repeating a call is safe.
+-- Returns those that it could not end: 'busy' if the row is locked, 'lost' if the rescuer was
+-- first.
+create or replace function _record_reports(reports _report[])
+returns table (attempt_id uuid, status text)
+language plpgsql as $$
+declare
+    transitions _transition[];
+    all_succeeded boolean;
+begin
+    select array_agg(locked.transition), bool_and(s.outcome = 'succeeded')
+    into transitions, all_succeeded
+    from unnest(reports) s, lateral (
+        select case when s.outcome = 'succeeded'
+            then _new_transition(l.ctid, 'succeeded', outcome => 'succeeded', result => s.result,
+                attempt_trace => s.attempt_trace)
+            else _transition_for(l.ctid, l, s)
+        end as transition
+        from _live l where l.id = s.task_id and l.attempt_id = s.attempt_id
+        for update skip locked
+    ) locked;
+
+    if not all_succeeded then
+        -- An attempt may end before its worker hears of a cancel. Requests are made under the
+        -- row's lock, so only a statement after the one above is sure to see them all.
+        transitions := array(
+            select case when e.state = 'pending' and (select true from _live l, lateral (
+                    select from _cancel_request c
+                    where c.worker_id = l.worker_id and c.attempt_id = l.attempt_id offset 0
+                ) request where l.ctid = e.row_id)
+                then _new_transition(e.row_id, 'cancelled', outcome => e.outcome,
+                    error_code => e.error_code, error => e.error, attempt_trace => e.attempt_trace)
+                else e end
+            from unnest(transitions) e);
+
+        perform _throttle_limits(l.queue, l.kind, max(s.delay))
+        from unnest(reports) s, lateral (
+            select * from _live t where t.id = s.task_id and t.attempt_id = s.attempt_id offset 0) l
+        where s.outcome = 'throttled' group by l.queue, l.kind;
+
+        insert into _attempt (
+            id, task_id, number, outcome, kind, queue, worker_name, error_code, error,
+            attempt_trace, planned_at, available_at, started_at, finished_at)
+        select
+            l.attempt_id, l.id, l.attempt, e.outcome, l.kind, l.queue, l.worker_name, e.error_code,
+            e.error, e.attempt_trace,
+            _planned_if_first(l.attempt, l.created_at, l.scheduled_at, l.available_at),
+            l.available_at, l.started_at, clock_timestamp()
+        from unnest(transitions) e join _live l on l.ctid = e.row_id
+        where e.outcome <> 'succeeded';
+        perform _requeue(transitions);
+    end if;
+    if transitions is not null then
+        perform _archive(transitions);
+    end if;
+
+    if coalesce(cardinality(transitions), 0) < cardinality(reports) then
+        return query
+        select * from (
+            select s.attempt_id, coalesce(
+                (select 'busy' from _live l where l.id = s.task_id and l.attempt_id = s.attempt_id),
+                (select 'lost' from _attempt a
+                    where a.id = s.attempt_id and a.outcome = 'lost' and s.outcome <> 'lost'))
+            from unnest(reports) s
+        ) unrecorded (attempt_id, status)
+        where unrecorded.status is not null;
+    end if;
+end $$;

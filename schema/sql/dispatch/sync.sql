@@ -1,0 +1,78 @@
+-- Everything that a worker has to say about one queue, in one round trip and one commit.
+-- A worker whose lease is gone can still report, but gets the status 'revoked' instead of claims.
+-- On a paused queue, and for a drained or blocked worker, the status is 'paused'.
+create or replace function _sync(
+    lease_id uuid, queue_name text,
+    -- Most reports are a bare success, which travels as a pair of ids. The rest are JSON.
+    succeeded_tasks uuid[], succeeded_attempts uuid[], other_reports jsonb,
+    task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[],
+    returned_ids uuid[], returned_dispatches bigint[], return_delay interval,
+    markers timestamptz[], spare_ids uuid[]
+) returns table (attempt_id uuid, status text, task _live, pause double precision)
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    reports _report[];
+    abandoned uuid[];
+    worker _worker;
+    limited_kinds text[];
+    stamp timestamptz;
+begin
+    -- A repeated call waits for the first, which may still be committing.
+    perform pg_advisory_xact_lock(_sync_lock(lease_id, queue_name));
+
+    if other_reports is not null then
+        reports := array(select r from jsonb_populate_recordset(null::_report, other_reports) r);
+        abandoned := array(select r.attempt_id from unnest(reports) r where r.abandons_transaction);
+        if cardinality(abandoned) > 0 then
+            perform _end_transactions(abandoned);
+        end if;
+    end if;
+    if cardinality(succeeded_tasks) > 0 then
+        reports := reports || array(
+            select _new_report(s.task, s.attempt, 'succeeded')
+            from unnest(succeeded_tasks, succeeded_attempts) s (task, attempt));
+    end if;
+    if cardinality(reports) > 0 then
+        return query select s.attempt_id, s.status, null::_live, null::float8
+            from _record_reports(reports) s;
+    end if;
+    if cardinality(task_ids) + cardinality(spare_ids) > 0 then
+        select * into worker from _worker where id = lease_id;
+        if not found then
+            return query select unnest(attempt_ids), 'revoked', null::_live, null::float8;
+        elsif worker.is_blocked or worker.drained_at is not null
+            or (select paused_at is not null from _queue where name = queue_name) then
+            -- The first of repeated calls may have claimed some before the pause.
+            return query
+            select t.attempt_id, case when claimed.task is null then 'paused' else 'claimed' end,
+                claimed.task, null::float8
+            from (
+                select * from unnest(task_ids, attempt_ids)
+                union all
+                select e.* from _handout h, unnest(h.task_ids, h.attempt_ids) e
+                where h.lease_id = worker.id and h.queue = queue_name
+                    and h.attempt_ids[1] = spare_ids[1]
+            ) t (id, attempt_id)
+            left join lateral (select l as task from _live l
+                where l.id = t.id and l.attempt_id = t.attempt_id offset 0) claimed on true;
+        else
+            limited_kinds := array(
+                select kind from _limits_of(queue_name, worker.kinds) g, unnest(worker.kinds) kind
+                where g.scope = 'queue' or kind = any(g.kinds));
+            if cardinality(limited_kinds) + cardinality(spare_ids) = 0 then
+                return query select *, null::float8
+                    from _claim(worker, task_ids, dispatches, attempt_ids, admitted);
+            else
+                return query select * from _claim_under_limits(
+                    worker, queue_name, limited_kinds, task_ids, dispatches, attempt_ids, admitted,
+                    spare_ids);
+            end if;
+        end if;
+    end if;
+    if cardinality(returned_ids) > 0 then
+        perform _hand_back(returned_ids, returned_dispatches, return_delay);
+    end if;
+    foreach stamp in array markers loop
+        perform _pass_marker(queue_name, stamp);
+    end loop;
+end $$;

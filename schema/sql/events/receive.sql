@@ -1,0 +1,78 @@
+-- Turns a subscription's messages into tasks. A relay acks them after the commit.
+
+-- A key that only this subscription has, since no name has a slash. A long one is hashed to fit.
+create or replace function _scoped_key(subscription_name text, key text) returns text
+language sql stable as $$
+    select subscription_name || '/'
+        || case when octet_length(key) <= 400 then key
+            else encode(sha256(convert_to(key, 'UTF8')), 'hex') end
+$$;
+
+-- `messages` has the fields of the broker's `Received`, and `payloads` their checked bodies. The
+-- verdict is taken, full if the queue is at its cap, or removed.
+create or replace function _receive(
+    subscription_name text, messages jsonb, payloads text[], newly_parked integer,
+    retention interval, out verdict text, out repeats integer, out keeps_keys_briefly boolean
+)
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    s _subscription;
+    template _task_record;
+    tasks _task_record[];
+begin
+    -- The lock keeps the batches of two relays apart, and so in order.
+    select * into s from _subscription where name = subscription_name and removed_at is null
+    for update;
+    template := _task_from(s.definition -> 'task' || jsonb_build_object(
+        'on_dead', s.definition -> 'on_dead', 'key_ttl', s.definition -> 'key_ttl',
+        'joins_trace', true));
+    verdict := case when not found then 'removed' when exists (
+        select from _full_queue where name = template.queue) then 'full' else 'taken' end;
+    repeats := 0;
+    if verdict <> 'taken' then
+        return;
+    end if;
+    keeps_keys_briefly := template.key_ttl < retention;
+
+    tasks := array(
+        select jsonb_populate_record(template, jsonb_build_object(
+            'id', _new_id(), 'payload', m.payload::jsonb, 'key', _scoped_key(s.name, m.id),
+            'ordering_key', _scoped_key(s.name, m.ordering_key), 'correlation_id', m.correlation_id,
+            'traceparent', _valid_traceparent(m.traceparent), 'tracestate', m.tracestate,
+            'origin', jsonb_build_object(
+                'subscription', s.name, 'id', m.id, 'topic', m.topic, 'source', m.source)))
+        from rows from (
+            jsonb_to_recordset(messages) as (
+                id text, topic text, source text, ordering_key text, correlation_id text,
+                traceparent text, tracestate text),
+            unnest(payloads)
+        ) m (id, topic, source, ordering_key, correlation_id, traceparent, tracestate, payload)
+        where s.former_kinds = '{}' or (
+            select true from _key k
+            where k.kind = any(s.former_kinds) and k.key = _scoped_key(s.name, m.id)
+                and (k.expires_at < now()) is not true limit 1) is null);
+    if cardinality(tasks) > 0 then
+        select count(*) into repeats from _insert_tasks(tasks);
+    end if;
+    repeats := repeats + cardinality(payloads) - cardinality(tasks);
+    update _subscription set
+        received = received + cardinality(payloads) - repeats, duplicates = duplicates + repeats,
+        parked = parked + newly_parked,
+        without_id = without_id + (select count(*) from unnest(tasks) where key is null),
+        received_at = clock_timestamp(),
+        publisher_retention = coalesce(retention, publisher_retention)
+    where name = s.name;
+end $$;
+
+-- Records what a relay has found. Returns whether the subscription is still as the relay read it.
+create or replace function _check_subscription(
+    subscription_name text, read_revision bigint, messages bigint, trouble text
+) returns boolean
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+begin
+    update _subscription set waiting = messages, problem = trouble
+    where name = subscription_name and revision = read_revision
+        and (waiting, problem) is distinct from (messages, trouble);
+    return exists (
+        select from _subscription where name = subscription_name and revision = read_revision);
+end $$;

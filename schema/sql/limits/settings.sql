@@ -1,0 +1,89 @@
+-- What operators set on limits, and what they see of them.
+
+-- Sets the columns that `changes` names. A limit that has nothing left to do goes.
+create or replace function _set_limit(limit_scope text, limit_name text, changes jsonb) returns void
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    was _gate;
+    g _gate;
+begin
+    perform _refuse(_name_problem(limit_scope, limit_name));
+    insert into _gate (scope, name, kinds)
+    values (limit_scope, limit_name,
+        case when limit_scope = 'kind' then array[limit_name] else '{}' end)
+    on conflict (scope, name) do update set name = excluded.name returning * into was;
+    g := jsonb_populate_record(was, changes);
+    if g.burst is not null and g.rate is null then
+        perform _refuse('a burst needs a rate');
+    elsif limit_scope = 'limit' and g.kinds = '{}' and was.kinds = '{}' then
+        perform _refuse(
+            format('there is no limit named %s; to make one, name its kinds', limit_name));
+    end if;
+    update _gate set
+        kinds = g.kinds, concurrency = g.concurrency, rate = g.rate, burst = g.burst,
+        has_breaker = g.has_breaker, dead_holds_key = g.dead_holds_key,
+        announces_dead = g.announces_dead,
+        paused_at = case when g.paused_at is not null then coalesce(was.paused_at, now()) end
+    where id = g.id returning * into g;
+
+    if changes -> 'paused_at' = 'null' then
+        delete from _gate_hold where gate_id = g.id;
+    end if;
+    if not (g.restricts or g.dead_holds_key or g.announces_dead) or limit_scope = 'limit'
+        and g.kinds = '{}' then
+        delete from _gate where id = g.id;
+        return;
+    end if;
+
+    -- Tasks that are running already count against a new limit.
+    if g.concurrency is not null and (was.concurrency is null or g.kinds <> was.kinds) then
+        insert into _permit (gate_id, attempt_id, task_id)
+        select g.id, attempt_id, id from _live
+        where scheduled_at <= now() and attempt_id is not null
+            and (kind = any(g.kinds) or limit_scope = 'queue' and queue = limit_name)
+        on conflict do nothing;
+    end if;
+    insert into _gate_state (gate_id) values (g.id) on conflict do nothing;
+    update _gate_state set permits = (select count(*) from _permit where gate_id = g.id)
+    where gate_id = g.id;
+    if g.has_breaker <> was.has_breaker or changes -> 'paused_at' = 'null' then
+        update _gate_state set breaker = default where gate_id = g.id;
+    end if;
+end $$;
+
+create or replace function _paused_kinds() returns setof text
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select unnest(kinds) from _gate where paused_at is not null
+$$;
+
+create or replace function _breakers() returns table (kind text, state text)
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select g.name, (s.breaker).state from _gate g join _gate_state s on s.gate_id = g.id
+    where g.has_breaker
+$$;
+
+-- `running` is known only where permits are counted.
+create or replace function _limits() returns table (
+    scope text, name text, kinds text[], global_concurrency integer, rate double precision,
+    burst integer, paused_at timestamptz, held_until timestamptz, breaker text,
+    dead_holds_key boolean, running bigint, waiting bigint, longest_wait double precision,
+    announce_dead boolean
+)
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    with ready as materialized (
+        select queue, kind, count(*) as tasks, min(since) as since from _held group by 1, 2)
+    select g.scope, g.name, g.kinds, g.concurrency, g.rate, g.burst, g.paused_at,
+        _throttled_until(g.id),
+        (select state from _breakers() where kind = g.name and g.scope = 'kind'), g.dead_holds_key,
+        case when g.concurrency is not null or g.has_breaker then (
+            select count(*) from _permit p
+            where p.gate_id = g.id
+                and p.attempt_id = (select attempt_id from _live where id = p.task_id)) end,
+        coalesce(totals.tasks, 0)::bigint, date_part('epoch', now() - totals.since),
+        g.announces_dead
+    from _gate g, lateral (
+        select sum(tasks) as tasks, min(since) as since from ready
+        where kind = any(g.kinds) or g.scope = 'queue' and queue = g.name
+    ) totals
+    order by g.scope, g.name
+$$;

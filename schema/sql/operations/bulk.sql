@@ -1,0 +1,91 @@
+-- An operator's changes to one batch of tasks. None waits for a lock: each returns how many tasks
+-- it changed, and the `busy` ones, which another transaction holds.
+
+-- Locks what it can of these unfinished tasks.
+create or replace function _lock_live(
+    task_ids uuid[], out pending tid[], out running tid[], out busy uuid[]
+)
+language plpgsql as $$
+begin
+    select
+        coalesce(array_agg(l.row_id) filter (where not l.is_running), '{}'),
+        coalesce(array_agg(l.row_id) filter (where l.is_running), '{}'),
+        coalesce(array_agg(t.id)
+            filter (where l.row_id is null and (select true from _live where id = t.id)), '{}')
+    into pending, running, busy
+    from unnest(task_ids) t (id) left join lateral (
+        select ctid as row_id, attempt_id is not null as is_running from _live where id = t.id
+        for update skip locked
+    ) l on true;
+end $$;
+
+-- For locked running tasks. Their workers hear of it with their next renewal.
+create or replace function _request_cancels(row_ids tid[]) returns void
+language sql as $$
+    insert into _cancel_request (worker_id, attempt_id, task_id)
+    select worker_id, attempt_id, id from _live where ctid = any(row_ids)
+    on conflict do nothing
+$$;
+
+create or replace function _cancel_tasks(
+    action_id bigint, task_ids uuid[], with_running boolean, out changed integer, out busy uuid[]
+)
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    locked record := _lock_live(task_ids);
+begin
+    if not with_running then
+        locked.running := '{}';
+    end if;
+    perform _mark_tasks(
+        action_id, array(select id from _live where ctid = any(locked.pending || locked.running)));
+    perform _cancel_locked(locked.pending);
+    perform _request_cancels(locked.running);
+    changed := cardinality(locked.pending) + cardinality(locked.running);
+    busy := locked.busy;
+end $$;
+
+create or replace function _reschedule_tasks(
+    action_id bigint, task_ids uuid[], planned timestamptz, out changed integer, out busy uuid[]
+)
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    locked record := _lock_live(task_ids);
+begin
+    perform _refuse(_time_problem('the time', planned));
+    perform _mark_tasks(action_id, array(select id from _live where ctid = any(locked.pending)));
+    perform _reschedule_locked(locked.pending, planned);
+    changed := cardinality(locked.pending);
+    busy := locked.busy;
+end $$;
+
+-- A discarded task becomes cancelled, so that its history stays for the retention. One that a
+-- replay holds is about to be dead no longer, and so is not busy.
+create or replace function _discard_tasks(
+    action_id bigint, task_ids uuid[], died_before timestamptz, out changed integer, out busy uuid[]
+)
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    row_ids tid[] := array(select row_id from _lock_dead(task_ids, died_before));
+    discarded_ids uuid[] := array(select id from _finished where ctid = any(row_ids));
+begin
+    perform _record_shard_progress(discarded_ids, -1);
+    update _finished set state = 'cancelled', finished_at = clock_timestamp()
+    where ctid = any(row_ids);
+    perform _record_shard_progress(discarded_ids, 1);
+    perform _release_keys(discarded_ids);
+    perform _end_turns(discarded_ids);
+    perform _mark_tasks(action_id, discarded_ids);
+    changed := cardinality(discarded_ids);
+    busy := '{}';
+end $$;
+
+-- The arguments of `enqueue` that the view lacks.
+create or replace function _finished_settings(task uuid) returns json
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select json_build_object(
+        'timeout', extract(epoch from timeout), 'backoff_base', extract(epoch from backoff_base),
+        'backoff_cap', extract(epoch from backoff_cap), 'key_ttl', extract(epoch from key_ttl),
+        'jitter', jitter, 'on_dead', (on_dead).kind)
+    from _finished where id = task
+$$;

@@ -1,0 +1,57 @@
+-- What release 1's workers, relays and command call under a name that has changed. These wrappers
+-- stay for one release.
+
+create or replace function _report_of_release_1(s _settlement, is_abandoned boolean) returns jsonb
+language sql stable as $$
+    select to_jsonb(s)
+        || jsonb_build_object('outcome', s.report, 'abandons_transaction', is_abandoned)
+$$;
+
+create or replace function _exchange(
+    lease_id uuid, queue_name text, settlements _settlement[], abandoned uuid[],
+    task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[],
+    returned_ids uuid[], returned_dispatches bigint[], return_delay interval,
+    markers timestamptz[], spare_ids uuid[]
+) returns table (attempt_id uuid, verdict text, task _live, pause double precision)
+language sql security definer set search_path = postrider, pg_temp as $$
+    select s.attempt_id,
+        case s.status
+            when 'quarantine' then 'outcast'
+            when 'ready_set' then 'line'
+            when 'no_ready_set' then 'no_line'
+            else s.status
+        end,
+        s.task, s.pause
+    from _sync(
+        lease_id, queue_name, succeeded_tasks => '{}', succeeded_attempts => '{}',
+        other_reports => (
+            select jsonb_agg(_report_of_release_1(r, r.attempt_id = any(abandoned)))
+            from unnest(settlements) r),
+        task_ids => task_ids, dispatches => dispatches, attempt_ids => attempt_ids,
+        admitted => admitted, returned_ids => returned_ids,
+        returned_dispatches => returned_dispatches, return_delay => return_delay,
+        markers => markers, spare_ids => spare_ids) s
+$$;
+
+create or replace function _settle_in_test(settlement _settlement, is_abandoned boolean)
+returns json
+language sql set search_path = postrider, pg_temp as $$
+    select _report_in_test(_report_of_release_1(settlement, is_abandoned))
+$$;
+
+create or replace function _set_gate(gate_scope text, gate_name text, changes jsonb) returns void
+language sql security definer set search_path = postrider, pg_temp as $$
+    select _set_limit(gate_scope, gate_name, changes)
+$$;
+
+create or replace function _gates() returns table (
+    scope text, name text, kinds text[], global_concurrency integer, rate double precision,
+    burst integer, paused_at timestamptz, held_until timestamptz, breaker text,
+    dead_holds_key boolean, running bigint, waiting bigint, longest_wait double precision,
+    announce_dead boolean
+)
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select scope, name, kinds, global_concurrency, rate, burst, paused_at, held_until, breaker,
+        dead_holds_key, running, waiting, longest_wait, announce_dead
+    from _limits()
+$$;

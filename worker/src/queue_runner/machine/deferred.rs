@@ -1,0 +1,116 @@
+//! Ticket entries that could not be claimed at once.
+//!
+//! Their tickets are acked, so that they hold up no others. If this process dies with such
+//! entries, the reconciler sends them again.
+
+use std::time::Duration;
+
+use postrider_broker::Entry;
+use tokio::time::Instant;
+
+use super::messages::Candidate;
+use crate::quarantine::{Permit, Quarantine};
+
+const CAPACITY: usize = 1000;
+const MIN_PAUSE: Duration = Duration::from_millis(50);
+const MAX_PAUSE: Duration = Duration::from_secs(1);
+/// How long this worker keeps asking for a task whose row is locked.
+const MAX_LOCK_WAIT: Duration = Duration::from_secs(60);
+/// How long an entry waits for a slot, or for the quarantine, before it goes to another worker.
+const MAX_WAIT: Duration = Duration::from_secs(1);
+/// The delay of a task that this worker has given up on.
+const POSTPONEMENT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(super) struct Deferred {
+    /// Each with the time to ask again.
+    locked: Vec<(Candidate, Instant)>,
+    /// Each with the time to give up.
+    awaiting_quarantine: Vec<(Candidate, Instant)>,
+    to_return: Vec<Entry>,
+    to_postpone: Vec<Entry>,
+}
+
+impl Deferred {
+    pub(super) fn retry_later(&mut self, candidate: Candidate, now: Instant) {
+        let waited = now - candidate.arrival.received_at;
+        let is_known = self.locked.iter().any(|(known, _)| known.entry == candidate.entry);
+        if waited > MAX_LOCK_WAIT || self.locked.len() >= CAPACITY {
+            self.to_postpone.push(candidate.entry);
+        } else if !is_known {
+            self.locked.push((candidate, now + (waited / 2).clamp(MIN_PAUSE, MAX_PAUSE)));
+        }
+    }
+
+    pub(super) fn await_quarantine(&mut self, candidate: Candidate, now: Instant) {
+        if self.awaiting_quarantine.len() >= CAPACITY {
+            self.to_postpone.push(candidate.entry);
+        } else {
+            self.awaiting_quarantine.push((candidate, now + MAX_WAIT));
+        }
+    }
+
+    /// Takes up to `wanted` entries that are worth claiming now, and gives up on the overdue.
+    pub(super) fn take(
+        &mut self,
+        wanted: usize,
+        quarantine: &Quarantine,
+        now: Instant,
+    ) -> Vec<(Candidate, Option<Permit>)> {
+        let mut taken = Vec::new();
+        for (candidate, give_up_at) in std::mem::take(&mut self.awaiting_quarantine) {
+            if taken.len() < wanted
+                && let Some(permit) = quarantine.try_enter(now)
+            {
+                taken.push((candidate, Some(permit)));
+            } else if give_up_at <= now {
+                self.to_postpone.push(candidate.entry);
+            } else {
+                self.awaiting_quarantine.push((candidate, give_up_at));
+            }
+        }
+        for (candidate, retry_at) in std::mem::take(&mut self.locked) {
+            if retry_at <= now && taken.len() < wanted {
+                taken.push((candidate, None));
+            } else if retry_at + MAX_WAIT <= now {
+                self.to_return.push(candidate.entry);
+            } else {
+                self.locked.push((candidate, retry_at));
+            }
+        }
+        taken
+    }
+
+    pub(super) fn next_wake(&self, has_free_slot: bool, now: Instant) -> Option<Instant> {
+        let quarantine = match self.awaiting_quarantine.first() {
+            // Another queue's task may leave the quarantine at any time.
+            Some(_) if has_free_slot => Some(now + MIN_PAUSE),
+            first => first.map(|(_, give_up_at)| *give_up_at),
+        };
+        let slot_wait = if has_free_slot { Duration::ZERO } else { MAX_WAIT };
+        let retries = self.locked.iter().map(|(_, retry_at)| *retry_at + slot_wait);
+        retries.chain(quarantine).chain(self.has_returns().then_some(now)).min()
+    }
+
+    pub(super) fn hand_back(&mut self, entries: impl IntoIterator<Item = Entry>) {
+        self.to_return.extend(entries);
+    }
+
+    pub(super) fn hand_back_all(&mut self) {
+        let all = self.locked.drain(..).chain(self.awaiting_quarantine.drain(..));
+        self.to_return.extend(all.map(|(candidate, _)| candidate.entry));
+    }
+
+    pub(super) fn has_returns(&self) -> bool {
+        !self.to_return.is_empty() || !self.to_postpone.is_empty()
+    }
+
+    /// Entries for the next sync to hand back, and how long they must wait.
+    pub(super) fn take_returns(&mut self) -> (Vec<Entry>, Duration) {
+        if self.to_return.is_empty() {
+            (std::mem::take(&mut self.to_postpone), POSTPONEMENT)
+        } else {
+            (std::mem::take(&mut self.to_return), Duration::ZERO)
+        }
+    }
+}

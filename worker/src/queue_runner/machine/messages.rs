@@ -1,0 +1,155 @@
+//! What goes into the state machine, and what comes out.
+
+use std::{collections::HashMap, time::Duration};
+
+use chrono::{DateTime, Utc};
+use postrider_broker::{Entry, Ticket};
+use tokio::time::Instant;
+use uuid::Uuid;
+
+use crate::quarantine::Permit;
+
+/// Something that has happened outside the machine.
+pub(crate) enum Event {
+    /// The consumer has received a ticket. Tags rise with each one.
+    Ticket { tag: u64, ticket: Ticket },
+    /// The consumer has failed, and the broker has taken back whatever was not acked.
+    ConsumerLost,
+    /// PostgreSQL has answered a sync.
+    Answer(Request, Answer),
+    /// A handler's slot is free. There is no report if the attempt's own transaction ended it.
+    HandlerEnded { attempt_id: Uuid, report_bytes: Option<usize> },
+    /// The lease has been renewed.
+    Orders(Orders),
+    /// The queue's concurrency, and the prefetch that suits it.
+    Resized { slots: usize, prefetch: u16 },
+    /// Start nothing new.
+    Drain,
+    /// Stop what is running, too.
+    Halt,
+}
+
+/// What PostgreSQL said at the last renewal of the lease.
+#[derive(Clone, Default)]
+pub(crate) struct Orders {
+    /// Changes when a lease is revoked.
+    pub(crate) lease_id: Uuid,
+    pub(crate) is_paused: bool,
+    pub(crate) has_ready_sets: bool,
+    pub(crate) cancelled_attempts: Vec<Uuid>,
+}
+
+/// Something that the loop around the machine must do.
+pub(crate) enum Command {
+    /// Send this until PostgreSQL answers.
+    Sync(Request),
+    /// Run a claimed attempt's handler. A task from a ready set has no ticket.
+    Start { attempt_id: Uuid, ticket: Option<Arrival> },
+    /// Stop an attempt, or do not start it. A later sync reports it.
+    Stop { attempt_id: Uuid, reason: StopReason },
+    /// Start a consumer.
+    Consume { prefetch: u16 },
+    /// Ack this ticket and every earlier one.
+    Ack { tag: u64 },
+    /// Close the consumer, which returns its unacked tickets to the queue.
+    Return,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum StopReason {
+    Timeout,
+    Cancelled,
+    Shutdown,
+    LeaseRevoked,
+    QuarantineTaken,
+}
+
+/// When a ticket came.
+#[derive(Clone, Copy)]
+pub(crate) struct Arrival {
+    pub(crate) received_at: Instant,
+    /// When it should have reached the queue, by the database's clock.
+    pub(crate) queued_at: Option<DateTime<Utc>>,
+}
+
+/// A ticket's entry whose task has not been claimed.
+#[derive(Clone, Copy)]
+pub(crate) struct Candidate {
+    pub(crate) entry: Entry,
+    pub(crate) arrival: Arrival,
+}
+
+pub(crate) struct Claim {
+    /// Made beforehand, so that a repeated claim finds its own attempt.
+    pub(crate) attempt_id: Uuid,
+    pub(crate) candidate: Candidate,
+    pub(crate) permit: Option<Permit>,
+}
+
+/// An attempt that has ended, and that PostgreSQL has yet to hear of.
+#[derive(Clone, Copy)]
+pub(crate) struct Unreported {
+    pub(crate) attempt_id: Uuid,
+    pub(crate) bytes: usize,
+}
+
+/// One sync.
+#[derive(Default)]
+pub(crate) struct Request {
+    pub(crate) lease_id: Uuid,
+    pub(crate) reports: Vec<Unreported>,
+    pub(crate) claims: Vec<Claim>,
+    /// Entries of acked tickets that this worker will not use, and how long they must wait.
+    pub(crate) returned: Vec<Entry>,
+    pub(crate) return_delay: Duration,
+    /// The stamps of the reconciler's markers that have come through the queue.
+    pub(crate) markers: Vec<DateTime<Utc>>,
+    /// Attempt ids for tasks that PostgreSQL takes from ready sets.
+    pub(crate) spare_ids: Vec<Uuid>,
+}
+
+impl Request {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.reports.is_empty()
+            && self.claims.is_empty()
+            && self.returned.is_empty()
+            && self.markers.is_empty()
+            && self.spare_ids.is_empty()
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Answer {
+    /// By attempt id. A report that was recorded has none, and neither has a stale entry's claim.
+    pub(crate) statuses: HashMap<Uuid, Status>,
+    pub(crate) ready_sets: Option<ReadySetStatus>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Status {
+    Claimed {
+        timeout: Duration,
+        needs_quarantine: bool,
+    },
+    /// Another transaction holds the row; ask again.
+    Busy,
+    /// Ask again with a permit for the quarantine.
+    NeedsQuarantine,
+    Paused,
+    /// The rescuer was first: it ended the attempt, or revoked the lease.
+    Lost,
+    /// An operator was first, and cancelled the task.
+    Cancelled,
+}
+
+/// What a sync says about the ready sets that this worker can serve.
+#[derive(Clone, Copy)]
+pub(crate) enum ReadySetStatus {
+    /// Tasks wait that were handed back. They are older than any ticket, and so go first.
+    HandedBack,
+    /// Tasks wait for a limit, and it is worth asking after this long.
+    Waiting(Duration),
+    /// Tasks went through a ready set, and none is left.
+    Emptied,
+    Unused,
+}

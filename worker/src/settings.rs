@@ -1,0 +1,74 @@
+use std::{
+    collections::{BTreeMap, HashMap},
+    fmt,
+    net::SocketAddr,
+    sync::Arc,
+    time::Duration,
+};
+
+use futures_util::future::BoxFuture;
+use postrider_schema::internal::{MAX_DURATION, check_key, check_name};
+use sqlx::PgPool;
+
+use crate::{
+    Error, Queue, TaskError, compute::ComputePool, declarations::Declarations,
+    facilities::Facilities, handler::ErasedHandler, journal::Journal, report::Redactor,
+};
+
+pub(crate) type Hook = Box<dyn Fn() -> BoxFuture<'static, Result<(), TaskError>> + Send + Sync>;
+
+pub(crate) struct Settings {
+    pub(crate) pool: PgPool,
+    pub(crate) name: String,
+    pub(crate) handlers: HashMap<String, ErasedHandler>,
+    pub(crate) queues: BTreeMap<String, Queue>,
+    pub(crate) declarations: Declarations,
+    pub(crate) lease: Duration,
+    pub(crate) grace: Duration,
+    /// How long past its timeout a handler may take to wind down.
+    pub(crate) timeout_grace: Duration,
+    pub(crate) listen: Option<SocketAddr>,
+    pub(crate) redactor: Arc<Redactor>,
+    pub(crate) compute_threads: usize,
+    pub(crate) warm_up: Option<Hook>,
+}
+
+impl Settings {
+    pub(crate) fn start_facilities(&self) -> Result<Arc<Facilities>, Error> {
+        Ok(Arc::new(Facilities {
+            pool: self.pool.clone(),
+            compute: ComputePool::start(self.compute_threads).map_err(Error::Thread)?,
+            journal: Journal::default(),
+            redactor: Arc::clone(&self.redactor),
+        }))
+    }
+
+    pub(crate) fn check(&self) -> Result<(), String> {
+        check_key("the worker's name", &self.name)?;
+        self.handlers.keys().try_for_each(|kind| check_name("kind", kind))?;
+        self.queues.values().try_for_each(Queue::check)?;
+        if self.handlers.is_empty() {
+            Err("the worker has no handler".to_owned())
+        } else if !(Duration::from_millis(500)..=Duration::from_secs(3600)).contains(&self.lease) {
+            Err("the lease must be between 500 ms and 1 h".to_owned())
+        } else if !(1..=1024).contains(&self.compute_threads) {
+            Err("the compute threads must be between 1 and 1024".to_owned())
+        } else if self.grace > MAX_DURATION {
+            Err("the shutdown grace must be at most 100 years".to_owned())
+        } else {
+            Ok(())
+        }
+    }
+}
+
+// By hand, to keep passwords out of logs.
+impl fmt::Debug for Settings {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("Settings");
+        fields
+            .field("name", &self.name)
+            .field("kinds", &self.handlers.keys())
+            .field("queues", &self.queues.values());
+        fields.finish_non_exhaustive()
+    }
+}
