@@ -133,7 +133,10 @@ create type _task_record as (
     tracestate text,
     joins_trace boolean,
     shard _shard,
-    origin _origin
+    origin _origin,
+    debounce interval,
+    debounce_max interval,
+    follows uuid
 );
 
 create type _report as (
@@ -207,9 +210,43 @@ create table _cancel_request (
     worker_id uuid not null,
     attempt_id uuid not null,
     task_id uuid not null,
+    queue text,
+    heard_at timestamp with time zone,
     constraint _cancel_request_pkey PRIMARY KEY (worker_id, attempt_id)
 );
-comment on table _cancel_request is 'Running attempts that their worker must stop.';
+comment on table _cancel_request is 'Cancelled attempts whose handler may not have stopped yet.';
+CREATE INDEX _cancel_request_task ON _cancel_request USING btree (task_id);
+
+create table _claim_batch (
+    check_at timestamp with time zone not null,
+    worker_id uuid not null,
+    task_ids uuid[] not null,
+    attempt_ids uuid[] not null
+) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=10000, vacuum_truncate=false);
+comment on table _claim_batch is 'The rescuer''s ledger: the attempts that one sync has started.';
+CREATE INDEX _claim_batch_due ON _claim_batch USING btree (check_at);
+
+create table _claim_search (
+    only_row boolean not null default true,
+    starts_at timestamp with time zone,
+    from_id uuid not null,
+    last_id uuid not null,
+    constraint _claim_search_pkey PRIMARY KEY (only_row),
+    constraint one_row CHECK (only_row)
+);
+comment on table _claim_search is 'Tasks among which the rescuer has yet to find older claims.';
+
+create table _debounce (
+    kind text collate "C" not null,
+    key text collate "C" not null,
+    task_id uuid,
+    follows uuid,
+    deadline timestamp with time zone,
+    prune_at timestamp with time zone not null,
+    constraint _debounce_pkey PRIMARY KEY (kind, key)
+) with (fillfactor=50);
+comment on table _debounce is 'The latest task of each debounced key.';
+CREATE INDEX _debounce_prunable ON _debounce USING btree (prune_at);
 
 create table _declaration (
     scope text not null,
@@ -442,6 +479,7 @@ create table _live (
     shard _shard,
     origin _origin,
     metadata jsonb,
+    follows uuid,
     constraint _live_pkey PRIMARY KEY (id),
     constraint running_has_a_worker CHECK ((attempt_id IS NULL) = (worker_id IS NULL))
 ) with (fillfactor=45, autovacuum_vacuum_scale_factor=0.05, autovacuum_vacuum_cost_delay=1, vacuum_truncate=false);
@@ -541,6 +579,7 @@ create table _replay (
     allowance double precision not null default 0,
     pace double precision not null default 0,
     stepped_at timestamp with time zone not null,
+    requeued bigint not null default 0,
     constraint _replay_pkey PRIMARY KEY (id),
     constraint flight_is_bounded CHECK (most_in_flight >= 1 AND most_in_flight <= 10000),
     constraint rate_is_positive CHECK (rate > 0::double precision),
@@ -555,6 +594,7 @@ create table _replay_task (
     replay_id bigint not null,
     place bigint not null,
     task_id uuid not null,
+    died_before timestamp with time zone,
     constraint _replay_task_pkey PRIMARY KEY (replay_id, place)
 );
 comment on table _replay_task is 'The tasks that a replay has yet to take, in order.';
@@ -683,6 +723,11 @@ create table _turn (
 ) with (autovacuum_vacuum_scale_factor=0.05, autovacuum_vacuum_cost_delay=1, vacuum_truncate=false);
 comment on table _turn is 'The unfinished tasks of each ordering key, in commit order.';
 CREATE INDEX _turn_order ON _turn USING btree (ordering_key, place);
+
+create table _wake_up (
+    subject text not null
+);
+comment on table _wake_up is 'Wake-ups that wait for their transaction to end. It stays empty.';
 
 create table _worker (
     id uuid not null,

@@ -4,7 +4,7 @@ mod facts;
 mod http;
 mod program;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use postrider_worker::{TaskContext, TaskError};
 use reqwest::Url;
@@ -22,6 +22,8 @@ pub(crate) struct Handlers {
     pub(crate) by_kind: HashMap<String, Target>,
     /// Only if a target needs it, since it reads the system's certificates.
     pub(crate) caller: Option<Caller>,
+    /// How long a program has between SIGTERM and SIGKILL.
+    pub(crate) kill_grace: Duration,
 }
 
 impl Target {
@@ -43,8 +45,13 @@ pub(crate) async fn run(
 ) -> Result<(), TaskError> {
     let handlers = task.state();
     match (handlers.by_kind.get(task.kind()), &handlers.caller) {
-        (Some(Target::Program(command)), _) => program::run(command, &payload, task).await,
-        (Some(Target::Http(url)), Some(caller)) => caller.post(url, &payload, task).await,
+        (Some(Target::Program(command)), _) => {
+            program::run(command, &payload, handlers.kill_grace, task).await
+        }
+        (Some(Target::Http(url)), Some(caller)) => {
+            let request = tokio::time::timeout(task.time_left(), caller.post(url, payload, task));
+            request.await.unwrap_or_else(|_| Err(task.timed_out("")))
+        }
         _ => Err("no handler for this kind".into()),
     }
 }

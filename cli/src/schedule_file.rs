@@ -15,6 +15,8 @@ use toml::{
     de::{DeTable, DeValue},
 };
 
+const MAX_CALENDAR_DATES: usize = 500_000;
+
 /// Where in the text, and what.
 type Problem = (usize, String);
 type Calendars = HashMap<String, Vec<String>>;
@@ -42,9 +44,9 @@ fn schedules_in(text: &str) -> Result<Vec<Checked>, Problem> {
             _ => return Err((key.span().start, "expected [[schedule]] or [calendars]".to_owned())),
         }
     }
-    let mut names = HashSet::new();
+    let (mut names, mut dates_left) = (HashSet::new(), MAX_CALENDAR_DATES);
     let check = |table: &Spanned<DeValue<'_>>| {
-        let schedule = schedule(table, &calendars)?;
+        let schedule = schedule(table, &calendars, &mut dates_left)?;
         let is_new = names.insert(schedule.name.clone());
         is_new
             .then_some(schedule)
@@ -53,7 +55,11 @@ fn schedules_in(text: &str) -> Result<Vec<Checked>, Problem> {
     tables.iter().map(check).collect()
 }
 
-fn schedule(table: &Spanned<DeValue<'_>>, calendars: &Calendars) -> Result<Checked, Problem> {
+fn schedule(
+    table: &Spanned<DeValue<'_>>,
+    calendars: &Calendars,
+    dates_left: &mut usize,
+) -> Result<Checked, Problem> {
     let start = table.span().start;
     let (mut fields, mut dates) = (Vec::new(), Vec::new());
     for (key, value) in table.get_ref().as_table().ok_or((start, "expected a table".to_owned()))? {
@@ -75,10 +81,17 @@ fn schedule(table: &Spanned<DeValue<'_>>, calendars: &Calendars) -> Result<Check
         };
         let field = format!("{}:{json}", quoted(name));
         // Alone first, so that an error gets the field's line.
-        parse::<ScheduleInput>(&format!("{{{field}}}"), offset)?;
+        parse::<ScheduleInput>(&format!("{{{field}}}"), offset).map_err(|(offset, cause)| {
+            match cause.contains(name) {
+                true => (offset, cause),
+                false => (offset, format!("{name}: {cause}")),
+            }
+        })?;
         fields.push(field);
     }
     let mut input: ScheduleInput = parse(&format!("{{{}}}", fields.join(",")), start)?;
+    *dates_left = dates_left.checked_sub(dates.len()).ok_or_else(|| (start, format!(
+"each schedule stores its calendar, and one file may store {MAX_CALENDAR_DATES} dates in all; use ranges, or split the file")))?;
     input.except.extend(dates);
     for (name, value) in [("name", &input.name), ("cron", &input.cron), ("kind", &input.kind)] {
         (!value.is_empty()).then_some(()).ok_or((start, format!("this schedule has no {name}")))?;

@@ -1,16 +1,13 @@
 //! The settings that every command takes.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use clap::Args;
 use postrider_admin::{Admin, Usage};
 use postrider_broker::Endpoints;
 use postrider_telemetry::{LogFormat, Telemetry};
-use sqlx::{
-    ConnectOptions, PgPool,
-    postgres::{PgConnectOptions, PgPoolOptions},
-};
+use sqlx::PgPool;
+
+use crate::{connection_string::ConnectionString, database};
 
 // URLs are read later, since clap would repeat a bad one, password and all.
 #[derive(Args)]
@@ -69,25 +66,26 @@ impl Settings {
         Ok(telemetry.init().map_err(|error| Usage(error.to_string()))?)
     }
 
-    /// Connects on first use.
-    pub(crate) fn pool(&self) -> Result<PgPool> {
+    pub(crate) async fn pool(&self) -> Result<PgPool> {
         let url = given(&self.database_url)
             .ok_or(Usage("set DATABASE_URL or pass --database-url".to_owned()))?;
-        Ok(lazy_pool(database_options("DATABASE_URL", url)?))
+        open("DATABASE_URL", url).await
     }
 
-    pub(crate) fn direct_options(&self) -> Result<Option<PgConnectOptions>> {
-        given(&self.direct_database_url)
-            .map(|url| database_options("POSTRIDER_DIRECT_DATABASE_URL", url))
-            .transpose()
+    pub(crate) async fn direct_pool_if_set(&self) -> Result<Option<PgPool>> {
+        let Some(url) = given(&self.direct_database_url) else { return Ok(None) };
+        open("POSTRIDER_DIRECT_DATABASE_URL", url).await.map(Some)
     }
 
-    pub(crate) fn direct_pool(&self) -> Result<PgPool> {
-        self.direct_options()?.map_or_else(|| self.pool(), |options| Ok(lazy_pool(options)))
+    pub(crate) async fn direct_pool(&self) -> Result<PgPool> {
+        match self.direct_pool_if_set().await? {
+            Some(pool) => Ok(pool),
+            None => self.pool().await,
+        }
     }
 
     pub(crate) async fn admin(&self) -> Result<Admin> {
-        Admin::connect(self.pool()?).await
+        Admin::connect(self.pool().await?).await
     }
 
     pub(crate) fn amqp_url(&self) -> Result<&str> {
@@ -111,22 +109,9 @@ fn given(value: &Option<String>) -> Option<&str> {
     value.as_deref().map(str::trim).filter(|value| !value.is_empty())
 }
 
-fn database_options(name: &str, url: &str) -> Result<PgConnectOptions> {
-    let malformed = |cause: &str| {
+async fn open(name: &str, url: &str) -> Result<PgPool> {
+    let string = ConnectionString::parse(url).map_err(|cause| {
         Usage(format!("{name} must read postgres://user:password@host:port/database ({cause})"))
-    };
-    let scheme = url.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
-    if !matches!(scheme.as_deref(), Some("postgres" | "postgresql")) {
-        return Err(malformed("the scheme is wrong").into());
-    }
-    let options: PgConnectOptions =
-        url.parse().map_err(|error: sqlx::Error| malformed(&error.to_string()))?;
-    Ok(options.disable_statement_logging())
-}
-
-fn lazy_pool(options: PgConnectOptions) -> PgPool {
-    PgPoolOptions::new()
-        .max_connections(1)
-        .acquire_timeout(Duration::from_secs(10))
-        .connect_lazy_with(options)
+    })?;
+    database::open(string).await
 }

@@ -15,9 +15,13 @@ use serde::{
     de::{Error as _, SeqAccess, Visitor},
 };
 use serde_json::value::RawValue;
+use serde_path_to_error::Track;
+use uuid::Uuid;
 
 /// Room for the largest payload, even with generous indentation.
 const MAX_TASK_BYTES: usize = 8 * MAX_JSON_BYTES;
+
+type FieldError = serde_path_to_error::Error<serde_json::Error>;
 
 /// Calls `accept` for each task, until it returns false.
 pub(crate) fn read(file: impl Read, mut accept: impl FnMut(FileTask) -> bool) -> Result<()> {
@@ -30,10 +34,20 @@ pub(crate) fn read(file: impl Read, mut accept: impl FnMut(FileTask) -> bool) ->
     let mut each = |raw: Box<RawValue>| {
         position.task_bytes.set(0);
         let line = position.line.get().saturating_sub(raw.get().matches('\n').count());
-        match input_of(raw.get()).and_then(|arguments| serde_json::to_string(&arguments)) {
-            Ok(arguments) => accept(FileTask { line, arguments }),
+        match record_of(raw.get()) {
+            Ok(record) => accept(FileTask { line, record }),
             Err(error) => {
-                refusal = Some(located(line + error.line().saturating_sub(1), &error));
+                let field = match error.path().to_string() {
+                    path if path == "." || error.to_string().contains("unknown field") => {
+                        String::new()
+                    }
+                    path => format!("{path}: "),
+                };
+                let (line, cause) = (
+                    line + error.inner().line().saturating_sub(1),
+                    values::cause_of(error.inner()),
+                );
+                refusal = Some(anyhow!("line {line}: {field}{cause}"));
                 false
             }
         }
@@ -49,16 +63,21 @@ pub(crate) fn read(file: impl Read, mut accept: impl FnMut(FileTask) -> bool) ->
 }
 
 /// A task as people write it, or as `dead export` does.
-fn input_of(text: &str) -> serde_json::Result<TaskInput> {
-    serde_json::from_str(text).or_else(|error| {
+fn record_of(text: &str) -> Result<String, FieldError> {
+    let whole = |error| FieldError::new(Track::new().path(), error);
+    let read = |text: &str| {
+        serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(text))
+    };
+    let input: TaskInput = read(text).or_else(|error| {
         match serde_json::from_str::<BTreeMap<String, &RawValue>>(text) {
             Ok(mut fields) if export::MARKS.iter().all(|name| fields.contains_key(*name)) => {
                 fields.retain(|name, _| !export::is_history(name));
-                serde_json::from_str(&serde_json::to_string(&fields)?)
+                read(&serde_json::to_string(&fields).map_err(whole)?)
             }
             _ => Err(error),
         }
-    })
+    })?;
+    input.to_record(Uuid::now_v7()).map_err(whole)
 }
 
 /// serde's own line number is relative to what it was given.
@@ -133,7 +152,9 @@ mod tests {
     fn tasks_in(file: &[u8]) -> Result<Vec<(usize, String)>, String> {
         let mut tasks = Vec::new();
         let accept = |task: FileTask| {
-            tasks.push((task.line, task.arguments));
+            // Without the id, which differs each time.
+            let (_, after_id) = task.record.split_once(r#""id":""#).unwrap();
+            tasks.push((task.line, after_id[36..].to_owned()));
             true
         };
         read(crate::text_file::decode(file), accept).map_err(|error| error.to_string())?;
@@ -142,14 +163,19 @@ mod tests {
 
     #[test]
     fn files_as_people_save_them_give_the_same_tasks() {
-        let (first, second) =
-            (r#"{"kind":"a","key":7}"#, r#"{"kind":"b","payload":[12345678901234567890.10,"é"]}"#);
+        let (first, second) = (
+            r#"{"kind":"a","key":7,"max_attempts":5}"#,
+            r#"{"kind":"b","payload":[12345678901234567890.10,"é"]}"#,
+        );
         let arguments = |file: &[u8]| {
             tasks_in(file).unwrap().into_iter().map(|task| task.1).collect::<Vec<_>>()
         };
         let clean = arguments(format!("{first}\n{second}\n").as_bytes());
         assert!(clean[1].contains("12345678901234567890.10"));
 
+        for spelling in [r#""5""#, "5.0"] {
+            assert_eq!(arguments(first.replace('5', spelling).as_bytes())[0], clean[0]);
+        }
         let windows = format!("\u{FEFF}\r\n{first}\r\n\r\n{second}");
         assert_eq!(arguments(windows.as_bytes()), clean);
         assert_eq!(
@@ -164,7 +190,8 @@ mod tests {
         for (third_line, cause) in [
             (r#"{"kind":"a","dealy":"1s"}"#.to_owned(), "unknown field `dealy`"),
             (r#"{"payload":1}"#.to_owned(), "missing field `kind`"),
-            (r#"{"kind":"a","timeout":30}"#.to_owned(), "like 1500ms"),
+            (r#"{"kind":"a","timeout":30}"#.to_owned(), "timeout: write a duration like 1500ms"),
+            (r#"{"kind":"a","max_attempts":5.5}"#.to_owned(), "max_attempts: write a whole number"),
             (r#"{"kind":"a","payload":"\u0000"}"#.to_owned(), "NUL"),
             (r#"{"kind":"a",}"#.to_owned(), "must be a string"),
             (format!(r#"{{"kind":"a","payload":"{}"}}"#, "x".repeat(MAX_TASK_BYTES)), "1 MiB"),

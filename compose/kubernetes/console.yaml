@@ -18,12 +18,11 @@ spec:
           args: [console, --listen, "0.0.0.0:8642", --log-format, json]
           envFrom: [secretRef: { name: postrider-console }]
           ports: [{ name: http, containerPort: 8642 }]
-          # Every path needs a user, so the probes only connect.
           livenessProbe:
-            tcpSocket: { port: http }
+            httpGet: { path: /healthz, port: http }
             failureThreshold: 6
           readinessProbe:
-            tcpSocket: { port: http }
+            httpGet: { path: /healthz, port: http }
             periodSeconds: 5
           resources:
             requests: { cpu: 50m, memory: 64Mi }

@@ -27,16 +27,17 @@ spec:
         threshold: "16"
         # No answer means that no relay reports. That is an error, which leaves the workers as they are.
         ignoreNullValues: "false"
+        # If this Prometheus scrapes the relays of several databases, add a label that tells them apart.
         # Every relay reports the whole database, hence max. A paused queue counts only what still runs.
         # The last line gives 0 for a queue without tasks, as long as any relay reports.
         query: |
           sum(max by (kind) (
             (
-              postrider_tasks_running{job="postrider", queue="default"}
-              + postrider_tasks_due{job="postrider", queue="default"}
-              - postrider_tasks_held{job="postrider", queue="default"}
-              unless ignoring (kind) postrider_queue_paused{job="postrider", queue="default"} == 1
+              postrider_tasks_running{queue="default"}
+              + postrider_tasks_due{queue="default"}
+              - postrider_tasks_held{queue="default"}
+              unless ignoring (kind) postrider_queue_paused{queue="default"} == 1
             )
-            or postrider_tasks_running{job="postrider", queue="default"}
+            or postrider_tasks_running{queue="default"}
           ))
-          or 0 * count(postrider_events_waiting{job="postrider"})
+          or 0 * count(postrider_events_waiting)

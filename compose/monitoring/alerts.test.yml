@@ -6,6 +6,9 @@ tests:
     input_series:
       - { series: 'postrider_oldest_due_age_seconds{job="shop",queue="pay",kind="charge"}', values: 400x20 }
       - { series: 'postrider_outbox_oldest_age_seconds{job="shop",queue="pay"}', values: 1x20 }
+      - { series: 'postrider_outbox_oldest_age_seconds{job="shop",queue="flood"}', values: 600x20 }
+      - { series: 'postrider_outbox_wait_seconds_count{job="shop",queue="flood"}', values: 0+60x20 }
+      - { series: 'postrider_parked_messages{job="shop"}', values: 0x20 }
       - { series: 'postrider_queue_workers{job="shop",queue="pay"}', values: 2x20 }
       - { series: 'postrider_queue_paused{job="shop",queue="pay"}', values: 0x20 }
       - { series: 'postrider_tasks_dead{job="shop",queue="pay",kind="charge"}', values: 0x20 }
@@ -121,6 +124,7 @@ tests:
     input_series:
       - { series: 'postrider_events_oldest_age_seconds{job="shop"}', values: 0+60x10 }
       - { series: 'postrider_events_lost{job="shop"}', values: 0 1x10 }
+      - { series: 'postrider_parked_messages{job="shop"}', values: 0 3x10 }
       - { series: 'postrider_subscription_failing{job="shop",subscription="billing"}', values: 0 1x10 }
     alert_rule_test:
       - { alertname: PostriderEventsLost, eval_time: 2m }
@@ -136,6 +140,11 @@ tests:
             exp_annotations:
               summary: "RabbitMQ has lost its data, and shop has not sent its events again"
               run: postrider events republish --since 24h
+      - alertname: PostriderMessagesParked
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: { job: shop, severity: warning }
+            exp_annotations: { summary: "The parking queue of shop holds 3 messages", run: postrider parking list }
       - alertname: PostriderSubscriptionFailing
         eval_time: 5m
         exp_alerts:

@@ -11,7 +11,10 @@ groups:
           summary: "A {{ $labels.kind }} task in queue {{ $labels.queue }} was planned {{ $value | humanizeDuration }} ago, and is unfinished"
           run: "postrider doctor"
       - alert: PostriderOutboxStuck
-        expr: max by (job, queue) (postrider_outbox_oldest_age_seconds) > 60
+        # A flood waits there on purpose, while relays keep sending it.
+        expr: >-
+          max by (job, queue) (postrider_outbox_oldest_age_seconds) > 60
+          unless sum by (job, queue) (rate(postrider_outbox_wait_seconds_count[2m])) > 0
         for: 1m
         labels: { severity: critical }
         annotations:
@@ -75,6 +78,13 @@ groups:
         annotations:
           summary: "Relays cannot serve the subscription {{ $labels.subscription }}"
           run: "postrider subscriptions list"
+      - alert: PostriderMessagesParked
+        expr: max by (job) (postrider_parked_messages) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The parking queue of {{ $labels.job }} holds {{ $value }} messages"
+          run: "postrider parking list"
       - alert: PostriderLeasesLost
         expr: round(sum by (job) (increase(postrider_leases_reclaimed_total[15m]))) > 2
         for: 1m

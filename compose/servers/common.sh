@@ -81,7 +81,11 @@ unprivileged() { (cd / && "${UNPRIVILEGED[@]}" "$@"); }
 
 # Prints when a live process started. Waits poll this, and ps would take a core from the server that they wait for.
 start_time_of() {
-  local stat fields
+  local stat fields started
+  if [[ ! -r /proc/self/stat ]]; then
+    read -r stat started < <(LC_ALL=C ps -o stat= -o lstart= -p "$1") && [[ $stat != Z* ]] && echo "$started"
+    return
+  fi
   { read -r stat <"/proc/$1/stat"; } 2>/dev/null || return 1
   read -ra fields <<<"${stat##*) }"
   [[ ${fields[0]} != Z ]] && echo "$(</proc/sys/kernel/random/boot_id) ${fields[19]}"
@@ -113,7 +117,10 @@ signal_and_wait() {
   pid=$(running_pid "$name") || return 0
   if [[ $signal == KILL ]]; then kill -KILL -- "-$pid"; else kill "-$signal" "$pid"; fi
   while is_running "$name"; do
-    ((SECONDS < deadline)) || fail "$name (process $pid) did not stop; see $STACK_DIR/$name.log"
+    if ((SECONDS >= deadline)); then
+      tail -n 20 "$STACK_DIR/$name.log" >&2
+      fail "$name (process $pid) did not stop; its log is $STACK_DIR/$name.log"
+    fi
     sleep 0.05
   done
   rm -f "$STACK_DIR/$name.pid"

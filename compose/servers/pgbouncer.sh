@@ -19,7 +19,6 @@ auth_file = $home/users.txt
 pool_mode = transaction
 server_round_robin = 1
 max_client_conn = 500
-ignore_startup_parameters = extra_float_digits
 TEXT
   give_away "$home"
   launch pgbouncer "${UNPRIVILEGED[@]}" pgbouncer "$home/pgbouncer.ini"

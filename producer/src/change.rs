@@ -45,7 +45,7 @@ impl From<Uuid> for TaskRef {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 #[non_exhaustive]
 pub enum Change {
-    /// The task was pending, and the change holds once the transaction commits.
+    /// The change holds once the transaction commits.
     Done,
     /// The task is running, and is unchanged.
     Running,
@@ -71,9 +71,28 @@ pub async fn cancel(
     connection: &mut PgConnection,
     task: impl Into<TaskRef>,
 ) -> Result<Change, Error> {
-    let TaskRef { id, kind, key } = task.into().checked()?;
-    let statement =
-        sqlx::query_scalar("select postrider.cancel($1, $2, $3)").bind(id).bind(kind).bind(key);
+    send_cancel(connection, task.into(), false).await
+}
+
+/// Like [`cancel`], but also ends a task that is running.
+///
+/// After [`Change::Done`] and your commit, that attempt's transaction cannot commit. Its handler is
+/// stopped within about a second. Effects outside the transaction may have happened.
+pub async fn cancel_running(
+    connection: &mut PgConnection,
+    task: impl Into<TaskRef>,
+) -> Result<Change, Error> {
+    send_cancel(connection, task.into(), true).await
+}
+
+async fn send_cancel(
+    connection: &mut PgConnection,
+    task: TaskRef,
+    includes_running: bool,
+) -> Result<Change, Error> {
+    let TaskRef { id, kind, key } = task.checked()?;
+    let statement = sqlx::query_scalar("select postrider.cancel($1, $2, $3, $4)");
+    let statement = statement.bind(id).bind(kind).bind(key).bind(includes_running);
     let answer: String = statement.fetch_one(connection).await?;
     Ok(Change::from_sql(&answer))
 }

@@ -15,6 +15,8 @@ const MAX_SHARDS: usize = 100_000;
 ///
 /// The final task, `then`, is enqueued once every shard has succeeded or had nothing to do. If a
 /// shard is dead, replay it. If a shard is cancelled or expires, the final task never runs.
+/// Its `delay` and `expires_in` count from when it is enqueued. If it expires, it is dead.
+///
 /// None of the tasks may have a key, since a duplicate would belong to another run.
 pub async fn fan_out(
     connection: &mut PgConnection,

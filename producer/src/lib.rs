@@ -43,7 +43,7 @@ mod record;
 mod task;
 mod trace;
 
-pub use change::{Change, TaskRef, cancel, reschedule};
+pub use change::{Change, TaskRef, cancel, cancel_running, reschedule};
 pub use enqueue::{Enqueued, enqueue_many};
 pub use error::Error;
 pub use event::{Event, NewEvent};

@@ -71,6 +71,10 @@ pub(crate) struct Options {
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     replaces: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) debounce: Option<Micros>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    debounce_max: Option<Micros>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) ordering_key: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     correlation_id: Option<String>,
@@ -96,7 +100,20 @@ impl Options {
         if let (Some(_), Some(key_ttl)) = (&self.key, self.key_ttl) {
             key_ttl.check("key_ttl")?;
         }
+        self.check_debounce()?;
         check_metadata(&self.metadata)
+    }
+
+    fn check_debounce(&self) -> Result<(), String> {
+        match (self.debounce, self.debounce_max) {
+            (None, None) => Ok(()),
+            (None, Some(_)) => Err("debounce_max needs debounce".to_owned()),
+            (Some(_), _) if self.key.is_none() => Err("debounce needs a key".to_owned()),
+            (Some(quiet), longest) => {
+                quiet.check("debounce")?;
+                longest.map_or(Ok(()), |longest| longest.check("debounce_max").map(drop))
+            }
+        }
     }
 }
 
@@ -169,9 +186,25 @@ impl NewTask {
 
     /// Overwrites the payload, time and settings of a pending task with the same key.
     ///
-    /// A task that is running or finished stays as it is; `Enqueued::replaced` tells which.
+    /// If that task is running or has finished, this payload is dropped; `Enqueued::replaced`
+    /// tells which. Use [`debounce`](Self::debounce) where the last payload must run.
     pub fn replace(mut self) -> Self {
         self.options.replaces = true;
+        self
+    }
+
+    /// Runs the last payload of a [`key`](Self::key), once none has been enqueued for this long.
+    ///
+    /// A pending task of the key is overwritten and put off. One that is running is followed by a
+    /// new task, which never runs beside it. Give this to every enqueue of the key, or to none.
+    pub fn debounce(mut self, quiet: Duration) -> Self {
+        self.options.debounce = Some(Micros(quiet));
+        self
+    }
+
+    /// Makes a debounced task due at most this long after its first enqueue, however many follow.
+    pub fn debounce_max(mut self, longest: Duration) -> Self {
+        self.options.debounce_max = Some(Micros(longest));
         self
     }
 

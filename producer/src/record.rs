@@ -56,6 +56,11 @@ impl Record {
     pub(crate) fn check(task: NewTask) -> Result<Self, String> {
         task.settings.check()?;
         task.options.check()?;
+        if task.options.debounce.is_some() && task.due.is_some() {
+            return Err(
+                "debounce sets the time, so it cannot go with a delay or scheduled_at".to_owned()
+            );
+        }
         let (scheduled_at, delay) = split(task.due, "the delay or scheduled time")?;
         let (expires_at, expires_in) = split(task.expiry, "the expiry")?;
         let on_dead = task.on_dead.map(FollowUp::settings);

@@ -47,7 +47,15 @@ impl RelayBuilder {
     /// Hears of new tasks on a connection that bypasses PgBouncer. Without one, a relay behind
     /// PgBouncer's transaction mode finds them by polling, within about 100 ms.
     pub fn direct_connection(mut self, options: PgConnectOptions) -> Self {
-        self.settings.direct = Some(options);
+        self.settings.direct = Some(Box::new(move || options.clone()));
+        self
+    }
+
+    /// Like [`direct_connection`](Self::direct_connection), with a pool's options as they change.
+    #[doc(hidden)]
+    pub fn direct_pool(mut self, pool: PgPool) -> Self {
+        self.settings.direct =
+            Some(Box::new(move || PgConnectOptions::clone(&pool.connect_options())));
         self
     }
 

@@ -7,7 +7,9 @@ use postrider_schema::internal::check_name;
 use postrider_telemetry::internal::{
     Durations, Labels, attempt_counter, register, register_durations,
 };
-use prometheus_client::metrics::{counter::Counter, family::Family, histogram::Histogram};
+use prometheus_client::metrics::{
+    counter::Counter, family::Family, gauge::Gauge, histogram::Histogram,
+};
 
 /// Producers can make up any number of queues and kinds. Those past this many share empty labels.
 const MAX_LABEL_PAIRS: usize = 1000;
@@ -18,6 +20,7 @@ pub(crate) struct Metrics {
     pub(crate) leases_reclaimed: Counter,
     pub(crate) events_published: Counter,
     pub(crate) events_unrouted: Counter,
+    pub(crate) parked_messages: Gauge,
     events_received: Family<Labels<2>, Counter>,
     outbox_wait: Durations<1>,
     labelled: Mutex<HashSet<(String, String)>>,
@@ -49,6 +52,7 @@ pub(crate) static METRICS: LazyLock<Metrics> = LazyLock::new(|| Metrics {
         "Published events that no queue took",
         Counter::default(),
     ),
+    parked_messages: register("parked_messages", "Messages in the parking queue", Gauge::default()),
     events_received: register(
         "events_received",
         "Messages taken from subscriptions",
@@ -77,6 +81,10 @@ pub(crate) fn bounded_labels(queue: &str, kind: &str) -> (String, String) {
             return Default::default();
         }
         labelled.insert(pair.clone());
+        if !queue.is_empty() && !kind.is_empty() {
+            // At zero, so that the first lost attempt can be seen as a rise.
+            attempt_counter(queue, kind, "lost", "lost");
+        }
     }
     pair
 }

@@ -14,10 +14,11 @@ use crate::{
     settings::Settings,
     subscribers::Subscribers,
     upkeep::{
-        backlog::BacklogKeeper,
+        backlog::{CapKeeper, Expirer},
         gauges::Gauges,
         history::HistoryRecorder,
         job::{Job, keep_up},
+        parking::ParkingWatcher,
         presence::Presence,
         prune::Pruner,
         reconcile::Reconciler,
@@ -29,8 +30,10 @@ use crate::{
 };
 
 const STATEMENT_DEADLINE: Duration = Duration::from_secs(10);
-/// Pruning and rescuing read many rows.
+/// Pruning and counting read many rows.
 const SCAN_DEADLINE: Duration = Duration::from_secs(60);
+/// A job that meets a locked table soon leaves its session to the others.
+const SHARED_LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 const GOODBYE_DEADLINE: Duration = Duration::from_secs(1);
 
 /// Publishes the outbox of one database, and does its upkeep.
@@ -86,10 +89,11 @@ impl Relay {
         let topology = Topology::new(&namespace);
         let mut publisher = Publisher::new(tickets.clone(), topology.clone());
         let (woken, floods) = (Wakes::default(), Floods::default());
-        let [for_rescues, for_steps] =
-            [(); 2].map(|()| Mutex::new(Session::new(pool, STATEMENT_DEADLINE)));
-        let [for_ledger, for_scans] =
-            [(); 2].map(|()| Mutex::new(Session::new(pool, SCAN_DEADLINE)));
+        let shared =
+            |deadline| Mutex::new(Session::new(pool, deadline).lock_timeout(SHARED_LOCK_TIMEOUT));
+        let for_rescues = Mutex::new(Session::new(pool, STATEMENT_DEADLINE));
+        let for_steps = shared(STATEMENT_DEADLINE);
+        let [for_ledger, for_scans, for_gauges] = [SCAN_DEADLINE; 3].map(shared);
 
         let dispatching = async {
             loop {
@@ -123,9 +127,10 @@ impl Relay {
             *sweep,
             health,
         );
+        let parking = ParkingWatcher::new(markers.clone(), topology.clone(), *sweep);
         let reconciler = Reconciler::new(markers.clone(), topology, *sweep);
-        let pruner =
-            Pruner { retention: *retention, event_retention: *event_retention, interval: *sweep };
+        let task_pruner = Pruner::of_tasks(*retention, *sweep);
+        let event_pruner = Pruner::of_events(*event_retention, *sweep);
         let outage = |part: &str| Outage::new(health, part);
         tokio::select! {
             error = dispatching => error,
@@ -139,10 +144,13 @@ impl Relay {
             never = keep_up(Replayer, &for_steps, outage("replayer")) => match never {},
             never = keep_up(Scheduler, &for_steps, outage("scheduler")) => match never {},
             never = keep_up(presence.clone(), &for_steps, outage("presence")) => match never {},
-            never = keep_up(BacklogKeeper, &for_scans, outage("backlog")) => match never {},
+            never = keep_up(Expirer, &for_scans, outage("expiry")) => match never {},
+            never = keep_up(CapKeeper, &for_scans, outage("caps")) => match never {},
+            never = keep_up(parking, &for_ledger, outage("parking")) => match never {},
             never = keep_up(HistoryRecorder, &for_scans, outage("history")) => match never {},
-            never = keep_up(pruner, &for_scans, outage("pruner")) => match never {},
-            never = keep_up(Gauges::new(&namespace, *sweep), &for_scans, outage("gauges")) => match never {},
+            never = keep_up(task_pruner, &for_scans, outage("pruner")) => match never {},
+            never = keep_up(event_pruner, &for_scans, outage("event pruner")) => match never {},
+            never = keep_up(Gauges::new(&namespace, *sweep), &for_gauges, outage("gauges")) => match never {},
         }
     }
 }

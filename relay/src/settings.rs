@@ -4,7 +4,8 @@ use sqlx::{PgPool, postgres::PgConnectOptions};
 
 pub(crate) struct Settings {
     pub(crate) pool: PgPool,
-    pub(crate) direct: Option<PgConnectOptions>,
+    /// Asked for each new connection, since credentials may have been renewed.
+    pub(crate) direct: Option<Box<dyn Fn() -> PgConnectOptions + Send + Sync>>,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) retention: Duration,
     pub(crate) event_retention: Duration,

@@ -4,7 +4,7 @@ mod subscriber;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use postrider_broker::{Endpoints, SubscriptionQueue, Topology};
+use postrider_broker::{Broker, Endpoints, SubscriptionQueue, Topology};
 use postrider_schema::internal::Session;
 use postrider_telemetry::internal::Health;
 use sqlx::{Row, types::Json};
@@ -34,6 +34,7 @@ impl Subscribers {
         health: &Health,
     ) -> Self {
         let shared = Arc::new(Shared {
+            broker: Broker::new(&endpoints, "postrider subscriptions"),
             endpoints,
             topology,
             session: Mutex::new(session),

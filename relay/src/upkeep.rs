@@ -4,6 +4,7 @@ pub(crate) mod backlog;
 pub(crate) mod gauges;
 pub(crate) mod history;
 pub(crate) mod job;
+pub(crate) mod parking;
 pub(crate) mod presence;
 pub(crate) mod prune;
 pub(crate) mod reconcile;

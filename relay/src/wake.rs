@@ -2,6 +2,7 @@
 
 use std::{convert::Infallible, time::Duration};
 
+use postrider_schema::internal::without_extras;
 use postrider_telemetry::internal::{Health, Outage};
 use sqlx::postgres::{PgConnectOptions, PgListener, PgPoolOptions};
 use tokio::{sync::Notify, time::timeout};
@@ -22,11 +23,11 @@ pub(crate) async fn listen(settings: &Settings, woken: &Wakes, health: &Health) 
     // A relay is ready without wake-ups.
     let mut outage = Outage::new(&health.optional(), "wake-ups");
     loop {
-        let options = settings
-            .direct
-            .clone()
-            .unwrap_or_else(|| PgConnectOptions::clone(&settings.pool.connect_options()));
-        let Err(error) = listen_once(options, woken, &mut outage).await;
+        let options = match &settings.direct {
+            Some(options) => options(),
+            None => PgConnectOptions::clone(&settings.pool.connect_options()),
+        };
+        let Err(error) = listen_once(without_extras(options), woken, &mut outage).await;
         let error = postrider_schema::Error::from(error);
         let problem = format!("cannot LISTEN, so new tasks are found by polling ({error})");
         outage.wait_after(error.unreachable_server(), problem).await;

@@ -3,6 +3,7 @@ declare
     callers_path text := current_setting('search_path');
     callers_lock_timeout text := current_setting('lock_timeout');
     installed integer;
+    open_function regprocedure;
 begin
     if current_setting('server_version_num')::integer < 150000 then
         raise 'Postrider needs PostgreSQL 15 or later, not %', current_setting('server_version');
@@ -27,6 +28,15 @@ begin
     select coalesce(max(version), 0) into installed from _migration;
 
     -- steps
+
+    -- A dump that was restored without its privileges leaves every function open to every role.
+    for open_function in
+        select oid from pg_proc
+        where pronamespace = 'postrider'::regnamespace and pg_has_role(proowner, 'usage')
+            and has_function_privilege('public', oid, 'execute')
+    loop
+        execute format('revoke all on function %s from public', open_function);
+    end loop;
 
     perform set_config('search_path', callers_path, true);
     perform set_config('lock_timeout', callers_lock_timeout, true);

@@ -41,6 +41,8 @@ pub enum Error {
 const UNDEFINED_SCHEMA: &str = "3F000";
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
 const SERVER_STOPPED: [&str; 4] = ["57P01", "57P02", "57P03", "08P01"];
+/// Bad data, a broken constraint, a limit of PostgreSQL's, or a trigger's exception.
+const REFUSALS: [&str; 4] = ["22", "23", "54", "P0"];
 const NAMESPACE_CHANGED: &str = "PR001";
 
 impl From<sqlx::Error> for Error {
@@ -81,6 +83,13 @@ impl Error {
         is_unreachable.then_some("PostgreSQL")
     }
 
+    /// Whether the data of a statement is at fault, so that the same one would fail again.
+    #[doc(hidden)]
+    pub fn is_refusal(&self) -> bool {
+        let Self::Database(sqlx::Error::Database(error)) = self else { return false };
+        error.code().is_some_and(|code| REFUSALS.iter().any(|class| code.starts_with(class)))
+    }
+
     /// Whether a running process must stop, because its broker names are no longer the database's.
     #[doc(hidden)]
     pub fn is_namespace_change(&self) -> bool {
@@ -88,7 +97,7 @@ impl Error {
     }
 }
 
-fn has_code(error: &sqlx::Error, codes: &[&str]) -> bool {
+pub(crate) fn has_code(error: &sqlx::Error, codes: &[&str]) -> bool {
     error
         .as_database_error()
         .and_then(|error| error.code())

@@ -11,6 +11,7 @@
 //! # }
 //! ```
 
+mod bisection;
 mod error;
 mod json;
 mod limits;
@@ -30,9 +31,10 @@ pub use uuid::Uuid;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::{
+        bisection::Bisection,
         json::to_checked_json,
         limits::*,
-        session::{Session, namespace_of},
+        session::{Session, namespace_of, without_extras},
         settings::{Micros, Millis, SubscriptionSettings, TaskSettings, defaults},
         sources::VERSION,
     };

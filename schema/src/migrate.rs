@@ -82,11 +82,30 @@ impl Migrator {
             }
             steps += &format!("    update _setting set namespace = '{namespace}';\n");
         }
-        Ok(include_str!("../sql/migrate.sql").replace("    -- steps\n", &steps))
+        Ok(assemble(include_str!("../sql/migrate.sql"), &steps))
     }
 }
 
 /// Runs `statements` if the installed version meets `condition`.
 fn step(condition: &str, statements: &str) -> String {
     format!("    if installed {condition} then execute $step$\n{statements}\n$step$; end if;\n")
+}
+
+/// A checkout may have CRLF line ends, which must not reach the functions' bodies either.
+fn assemble(frame: &str, steps: &str) -> String {
+    frame.replace("-- steps", steps.trim()).replace("\r\n", "\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_checkout_with_crlf_line_ends_gives_the_same_script() {
+        let (frame, steps) = (include_str!("../sql/migrate.sql"), step("< 1", MIGRATIONS[0]));
+        let crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
+        let script = assemble(&crlf(frame), &crlf(&steps));
+        assert!(script.contains("create table _live"));
+        assert_eq!(script, assemble(frame, &steps));
+    }
 }

@@ -12,6 +12,7 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../sql/migrations/0005_events.sql"),
     include_str!("../sql/migrations/0006_history.sql"),
     include_str!("../sql/migrations/0007_open_record.sql"),
+    include_str!("../sql/migrations/0008_cancel_debounce_rescue.sql"),
 ];
 
 /// The schema version that this release makes and needs.
@@ -26,6 +27,8 @@ pub(crate) const FUNCTIONS: &[&str] = functions![
     "common/ids",
     "common/checks",
     "common/locks",
+    "common/wake_ups",
+    "common/isolate",
     "common/namespace",
     "common/declaration",
     "tasks/views",
@@ -34,8 +37,10 @@ pub(crate) const FUNCTIONS: &[&str] = functions![
     "tasks/ordering",
     "tasks/keys",
     "tasks/insert",
+    "tasks/debounce",
     "tasks/enqueue",
     "tasks/archive",
+    "tasks/cancel",
     "dispatch/lease",
     "limits/queues",
     "limits/breaker",
@@ -75,6 +80,7 @@ pub(crate) const FUNCTIONS: &[&str] = functions![
     "tasks/testing",
     "release_1/producers",
     "release_1/processes",
+    "release_1/stored",
     "common/comments",
     "common/harden",
     "common/rights"

@@ -1,5 +1,7 @@
 //! Exports spans from a bounded queue on a thread of its own, so a slow collector slows nothing.
 
+#[cfg(feature = "grpc")]
+mod grpc;
 #[cfg(feature = "zipkin")]
 mod zipkin;
 
@@ -19,6 +21,7 @@ use tracing_subscriber::{Layer, filter::Targets};
 
 use crate::setup::{BoxedLayer, Error, TelemetryBuilder, variable};
 
+const HTTP: &str = "http/protobuf";
 const FLUSH_DEADLINE: Duration = Duration::from_secs(1);
 const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -26,32 +29,57 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) struct Export(SdkTracerProvider);
 
 impl Export {
-    pub(crate) fn start(settings: &TelemetryBuilder) -> Result<Option<Self>, Error> {
-        let exporter = chosen_exporter(settings);
-        if exporter == "none" {
-            return Ok(None);
+    /// Also returns a warning if the variables ask for what is not built in. They are often set for
+    /// a whole cluster, so that must not stop the process.
+    pub(crate) fn start(
+        settings: &TelemetryBuilder,
+    ) -> Result<(Option<Self>, Option<String>), Error> {
+        let wanted = chosen_exporter(settings);
+        if wanted == "none" {
+            return Ok((None, None));
         }
         // Fails only if the application has chosen a provider, which then serves us too.
         #[allow(deprecated, reason = "ring builds without cmake, and sqlx and lapin use it too")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let provider = SdkTracerProvider::builder().with_resource(resource(&settings.service));
-        let provider = match exporter.as_str() {
-            #[cfg(feature = "otlp")]
-            "otlp" => provider.with_batch_exporter(Reporting::new(otlp(settings)?)),
-            #[cfg(feature = "zipkin")]
-            "zipkin" => provider.with_batch_exporter(Reporting::new(zipkin::Exporter::from_env()?)),
-            other => {
-                return Err(Error(format!(
-                    "this program has no {other:?} exporter; check OTEL_TRACES_EXPORTER"
-                )));
-            }
-        };
-        Ok(Some(Self(provider.build())))
+
+        let mut provider = SdkTracerProvider::builder().with_resource(resource(&settings.service));
+        let (mut exports, mut warning) = (false, None);
+        for name in wanted.split(',').map(str::trim) {
+            provider = match (name, otlp_protocol().as_str()) {
+                #[cfg(feature = "grpc")]
+                ("otlp", "grpc") => {
+                    provider.with_batch_exporter(Reporting::new(grpc::Exporter::new(settings)?))
+                }
+                #[cfg(feature = "otlp")]
+                ("otlp", protocol) => {
+                    if protocol != HTTP {
+                        warning = Some(format!(
+                            "this program cannot send OTLP as {protocol:?}, so it uses {HTTP}"
+                        ));
+                    }
+                    provider.with_batch_exporter(Reporting::new(otlp(settings)?))
+                }
+                #[cfg(feature = "zipkin")]
+                ("zipkin", _) => {
+                    provider.with_batch_exporter(Reporting::new(zipkin::Exporter::from_env()?))
+                }
+                _ => {
+                    warning = Some(format!(
+                        "this program has no {name:?} exporter; check OTEL_TRACES_EXPORTER"
+                    ));
+                    continue;
+                }
+            };
+            exports = true;
+        }
+        Ok((exports.then(|| Self(provider.build())), warning))
     }
 
     pub(crate) fn layer(&self) -> BoxedLayer {
-        let wanted =
-            Targets::new().with_default(LevelFilter::INFO).with_target("lapin", LevelFilter::OFF);
+        let wanted = Targets::new()
+            .with_default(LevelFilter::INFO)
+            .with_target("lapin", LevelFilter::OFF)
+            .with_target("h2", LevelFilter::OFF);
         tracing_opentelemetry::layer()
             .with_tracer(self.0.tracer("postrider"))
             .with_location(false)
@@ -84,6 +112,12 @@ fn chosen_exporter(settings: &TelemetryBuilder) -> String {
     }
 }
 
+fn otlp_protocol() -> String {
+    let protocol =
+        variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
+    protocol.map_or(HTTP.to_owned(), |protocol| protocol.to_ascii_lowercase())
+}
+
 fn resource(service: &str) -> Resource {
     let detected = Resource::builder().build();
     match detected.get(&Key::from_static_str("service.name")) {
@@ -94,18 +128,10 @@ fn resource(service: &str) -> Resource {
 
 #[cfg(feature = "otlp")]
 fn otlp(settings: &TelemetryBuilder) -> Result<opentelemetry_otlp::SpanExporter, Error> {
-    use opentelemetry_otlp::WithExportConfig;
+    use opentelemetry_otlp::{Protocol, WithExportConfig};
 
-    let protocol =
-        variable("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL").or(variable("OTEL_EXPORTER_OTLP_PROTOCOL"));
-    if let Some(protocol) =
-        protocol.filter(|protocol| !protocol.eq_ignore_ascii_case("http/protobuf"))
-    {
-        return Err(Error(format!(
-            "the OTLP protocol must be http/protobuf (port 4318), not {protocol:?}"
-        )));
-    }
-    let mut exporter = opentelemetry_otlp::SpanExporter::builder().with_http();
+    let mut exporter =
+        opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(Protocol::HttpBinary);
     if let Some(endpoint) = &settings.otlp_endpoint {
         exporter =
             exporter.with_endpoint(format!("{}/v1/traces", endpoint.trim().trim_end_matches('/')));

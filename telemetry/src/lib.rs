@@ -22,6 +22,7 @@ mod outage_log;
 mod server;
 mod setup;
 mod signal;
+mod spool;
 mod trace_context;
 
 pub use metrics::metrics;
@@ -40,6 +41,7 @@ pub mod internal {
         name::{host_name, process_name},
         outage::Outage,
         server::Server,
+        spool::STDOUT,
         trace_context::{continue_trace, link_trace, mark_failed, set_attribute, traceparent_of},
     };
 }

@@ -2,11 +2,14 @@ use std::{
     env,
     io::{self, IsTerminal},
     str::FromStr,
+    sync::LazyLock,
 };
 
 use tracing_subscriber::{
     EnvFilter, Layer, Registry, fmt, layer::SubscriberExt, util::SubscriberInitExt,
 };
+
+use crate::spool::{DROPPED_LINES, STDERR, STDOUT};
 
 /// Postrider reports a failing server itself, at a bounded rate. lapin would log every try, and
 /// PostgreSQL's notices are routine.
@@ -20,7 +23,8 @@ pub(crate) type BoxedLayer = Box<dyn Layer<Registry> + Send + Sync>;
 /// | --- | --- |
 /// | `RUST_LOG` | which logs to write; `info` by default. It does not affect traces. |
 /// | `POSTRIDER_LOG_FORMAT` | `text` (the default) or `json` |
-/// | `OTEL_EXPORTER_OTLP_ENDPOINT` | turns on OTLP over HTTP |
+/// | `OTEL_EXPORTER_OTLP_ENDPOINT` | turns on OTLP |
+/// | `OTEL_EXPORTER_OTLP_PROTOCOL` | `http/protobuf` (the default), or `grpc` (with that feature) |
 /// | `OTEL_TRACES_EXPORTER` | `otlp`, `zipkin` (with that feature) or `none` |
 ///
 /// `OTEL_SERVICE_NAME` overrides `service`, and the other `OTEL_*` variables have their usual
@@ -56,12 +60,21 @@ impl FromStr for LogFormat {
     }
 }
 
-/// Sends the last spans when it is dropped, waiting a second at most.
+/// Sends the last spans and log lines when it is dropped, waiting a second at most for each.
 #[derive(Debug)]
 #[must_use = "traces stop when this is dropped"]
 pub struct Telemetry {
     #[cfg(feature = "export")]
-    _export: Option<crate::export::Export>,
+    export: Option<crate::export::Export>,
+}
+
+impl Drop for Telemetry {
+    fn drop(&mut self) {
+        #[cfg(feature = "export")]
+        drop(self.export.take());
+        STDOUT.flush();
+        STDERR.flush();
+    }
 }
 
 impl Telemetry {
@@ -109,15 +122,19 @@ impl TelemetryBuilder {
     pub fn init(self) -> Result<Telemetry, Error> {
         let layers = std::iter::once(self.log_layer()?);
         #[cfg(feature = "export")]
-        let export = crate::export::Export::start(&self)?;
+        let (export, warning) = crate::export::Export::start(&self)?;
         #[cfg(feature = "export")]
         let layers = layers.chain(export.as_ref().map(crate::export::Export::layer));
 
         let installed = tracing_subscriber::registry().with(layers.collect::<Vec<_>>()).try_init();
         installed.map_err(|error| Error(format!("cannot set up logs: {error}")))?;
+        #[cfg(feature = "export")]
+        if let Some(warning) = warning {
+            tracing::warn!("{warning}");
+        }
         Ok(Telemetry {
             #[cfg(feature = "export")]
-            _export: export,
+            export,
         })
     }
 
@@ -137,11 +154,12 @@ impl TelemetryBuilder {
                 variable("POSTRIDER_LOG_FORMAT").map_or(Ok(LogFormat::Text), |text| text.parse())?
             }
         };
-        // Reporting a closed standard error on standard error would panic.
-        let layer = fmt::layer().with_writer(io::stderr).log_internal_errors(false);
+        LazyLock::force(&DROPPED_LINES);
+        let layer = fmt::layer().with_writer(|| &STDERR).log_internal_errors(false);
         Ok(match format {
             LogFormat::Json => {
-                layer.json().flatten_event(true).with_span_list(false).with_filter(filter).boxed()
+                // With all spans, so that a handler's own does not hide the task's fields.
+                layer.json().flatten_event(true).with_span_list(true).with_filter(filter).boxed()
             }
             LogFormat::Text => {
                 let coloured = io::stderr().is_terminal() && variable("NO_COLOR").is_none();

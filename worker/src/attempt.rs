@@ -15,6 +15,7 @@ use uuid::Uuid;
 
 use crate::{
     Origin,
+    connection_wait::ConnectionWait,
     report::{Outcome, Report},
     shard::RunPosition,
     subscription::StoredOrigin,
@@ -56,7 +57,9 @@ pub(crate) struct Attempt {
     pub(crate) claimed_at: Instant,
     pub(crate) lines_logged: AtomicU32,
     compute_nanos: AtomicU64,
+    pub(crate) connection_wait: ConnectionWait,
     pub(crate) traceparent: Option<String>,
+    pub(crate) tracestate: Option<String>,
     is_sampled: bool,
 }
 
@@ -102,7 +105,9 @@ impl Claimed {
             claimed_at,
             lines_logged: AtomicU32::new(0),
             compute_nanos: AtomicU64::new(0),
+            connection_wait: ConnectionWait::default(),
             traceparent: None,
+            tracestate: None,
             is_sampled: false,
         };
         Ok(Self {
@@ -155,6 +160,9 @@ impl Claimed {
             Some(enqueue) => link_trace(&span, enqueue, "enqueue_trace_id"),
             None => {}
         }
+        if self.tracestate.is_some() && (self.joins_trace || traceparent_of(&span).is_none()) {
+            attempt.tracestate = self.tracestate.take();
+        }
         if let Some(previous) = &self.previous {
             link_trace(&span, previous, "previous_attempt_trace_id");
         }
@@ -180,6 +188,13 @@ impl Attempt {
 
     /// The report of an attempt that has reached its timeout.
     pub(crate) fn overdue(&self) -> Report {
+        let waited = self.connection_wait.so_far();
+        if waited > self.timeout / 10 {
+            return Report::without_connection(format!(
+                "the handler timed out after waiting {} ms for a connection from the pool",
+                waited.as_millis()
+            ));
+        }
         let problem = format!("the handler ran past its timeout of {:?}", self.timeout);
         Report::because(Outcome::Failed(None), "timeout", problem)
     }
@@ -233,6 +248,9 @@ impl Attempt {
             _ if outcome == "dead" => tracing::error!(outcome, code, error, "task is dead"),
             Outcome::Failed(_) | Outcome::Throttled(_) | Outcome::Lost | Outcome::Fenced => {
                 tracing::warn!(outcome, code, error, "attempt failed")
+            }
+            Outcome::Interrupted | Outcome::Released(_) if error.is_some() => {
+                tracing::warn!(outcome, code, error, "attempt was given back")
             }
             Outcome::Unreadable => {
                 tracing::warn!(outcome, code, error, "task is put off for a newer worker")

@@ -29,6 +29,7 @@ pub struct WorkerBuilder<S> {
 impl Worker {
     /// Task transactions take their connections from `pool`. Beside it, with the same options, the
     /// worker opens one connection for its lease, up to eight for its queues, and one if handlers log.
+    /// New connections follow [`PgPool::set_connect_options`], which is the way to renew a password.
     /// `amqp_url` may list the nodes of a cluster, with commas between.
     pub fn builder<S: Send + Sync + 'static>(
         pool: PgPool,
@@ -121,6 +122,13 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
     /// are stopped, and their tasks start elsewhere, uncharged.
     pub fn shutdown_grace(mut self, grace: Duration) -> Self {
         self.settings.grace = grace;
+        self
+    }
+
+    /// Lets handlers run this long past their timeout, for those that stop by themselves.
+    #[doc(hidden)]
+    pub fn timeout_grace(mut self, grace: Duration) -> Self {
+        self.settings.timeout_grace = grace;
         self
     }
 

@@ -10,7 +10,11 @@ use sqlx::PgConnection;
 use uuid::Uuid;
 
 use crate::{
-    Origin, Shard, attempt::Attempt, facilities::Facilities, transaction::TaskTransaction,
+    Origin, Shard, TaskError,
+    attempt::Attempt,
+    facilities::Facilities,
+    report::{Outcome, Report},
+    transaction::TaskTransaction,
 };
 
 /// What a handler knows about its attempt, and its way to the task's transaction.
@@ -27,6 +31,8 @@ impl<S> TaskContext<S> {
     /// It commits, together with the task's completion, if the handler returns `Ok`, and rolls
     /// back otherwise. So its writes, and the tasks enqueued in it, happen once. Do not commit it
     /// yourself; `begin` on it makes a savepoint.
+    ///
+    /// If no connection can be had, the attempt is given back and does not count.
     pub async fn tx(&mut self) -> Result<&mut PgConnection, sqlx::Error> {
         let transaction = match self.transaction.take() {
             Some(open) => open,
@@ -50,6 +56,29 @@ impl<S> TaskContext<S> {
     #[doc(hidden)]
     pub fn add_compute_time(&self, time: Duration) {
         self.attempt.add_compute_time(time);
+    }
+
+    /// The time until the attempt's timeout.
+    #[doc(hidden)]
+    pub fn time_left(&self) -> Duration {
+        self.attempt.timeout.saturating_sub(self.attempt.claimed_at.elapsed())
+    }
+
+    /// The failure of an attempt that has reached its timeout, with the handler's last output.
+    #[doc(hidden)]
+    pub fn timed_out(&self, output: &str) -> TaskError {
+        let mut report = self.attempt.overdue();
+        if !output.is_empty() {
+            report.error = report.error.map(|error| format!("{error}: {output}"));
+        }
+        TaskError::from_report(report)
+    }
+
+    /// Completes once the worker has been told to stop, with what gives the attempt back uncharged.
+    #[doc(hidden)]
+    pub async fn worker_stops(&self) -> TaskError {
+        self.facilities.stopping.cancelled().await;
+        TaskError::from_report(Report::of(Outcome::Released(Duration::ZERO)))
     }
 
     /// Adds a line to the task's timeline, where `postrider tasks show` shows it within a second.
@@ -160,6 +189,12 @@ impl<S> TaskContext<S> {
     /// exports no traces, the producer's.
     pub fn traceparent(&self) -> Option<&str> {
         self.attempt.traceparent.as_deref()
+    }
+
+    /// The W3C `tracestate` that goes with [`traceparent`](Self::traceparent), if the producer's
+    /// trace has one.
+    pub fn tracestate(&self) -> Option<&str> {
+        self.attempt.tracestate.as_deref()
     }
 }
 

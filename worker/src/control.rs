@@ -36,7 +36,7 @@ pub(crate) async fn run(
     let mut starting = Outage::starting(&health, "worker");
     let _server = Server::start(settings.listen, &health).await.map_err(Error::Invalid)?;
     let broker = Broker::new(&endpoints, "postrider worker");
-    let facilities = settings.start_facilities()?;
+    let facilities = settings.start_facilities(stages.drain.clone())?;
     let start = start(&settings, &broker, &handlers, &health, &mut starting);
     let Some(started) = stages.drain.run_until_cancelled(start).await else {
         return Ok(());

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use sqlx::PgPool;
+use tokio_util::sync::CancellationToken;
 
 use crate::{compute::ComputePool, journal::Journal, report::Redactor};
 
@@ -10,4 +11,5 @@ pub(crate) struct Facilities {
     pub(crate) compute: ComputePool,
     pub(crate) journal: Journal,
     pub(crate) redactor: Arc<Redactor>,
+    pub(crate) stopping: CancellationToken,
 }

@@ -110,10 +110,20 @@ where
                     open.complete(&context.attempt, report.result).await
                 }
                 Some(open) => open.roll_back(report).await,
-                None => report,
+                None => excused(report, &context.attempt),
             }
         })
     })
+}
+
+/// A handler that could not get its transaction has failed through no fault of its task.
+fn excused(report: Report, attempt: &Attempt) -> Report {
+    if matches!(report.outcome, Outcome::Failed(_) | Outcome::Dead)
+        && let Some(cause) = attempt.connection_wait.failure()
+    {
+        return Report::without_connection(format!("the task got no transaction: {cause}"));
+    }
+    report
 }
 
 async fn call<T, S, R, H>(handler: &H, payload: String, context: &mut TaskContext<S>) -> Report

@@ -37,6 +37,7 @@
 mod attempt;
 mod builder;
 mod compute;
+mod connection_wait;
 mod context;
 mod control;
 mod declarations;

@@ -1,4 +1,10 @@
-use std::{collections::HashMap, sync::LazyLock};
+use std::{
+    collections::HashMap,
+    sync::{
+        LazyLock,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
 
 use chrono::{DateTime, Utc};
 use postrider_telemetry::internal::{
@@ -11,8 +17,11 @@ use tokio::time::Instant;
 
 use crate::{
     attempt::{Attempt, Claimed},
-    report::{Outcome, Report},
+    report::{COUNTED_OUTCOMES, Outcome, Report},
 };
+
+/// Every kind on every queue of a large worker would make too many series.
+const MAX_KINDS_AT_ZERO: usize = 1000;
 
 type ByQueue = Family<Labels<1>, Gauge>;
 
@@ -59,7 +68,7 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| Families {
 /// One queue runner's metrics.
 pub(crate) struct QueueMetrics {
     queue: String,
-    /// Each kind that has a handler. Its series appear once the queue has had such a task.
+    /// Each kind that has a handler. Its histograms appear once the queue has had such a task.
     kinds: HashMap<String, Option<KindMetrics>>,
     /// All other kinds share an empty label, so that labels stay few.
     unknown_kinds: Option<KindMetrics>,
@@ -80,18 +89,30 @@ struct KindMetrics {
     end_to_end: Histogram,
 }
 
+/// Shows a kind's counters at zero, so that their first rise can be seen.
+fn start_counting(queue: &str, kind: &str) {
+    static STARTED: AtomicUsize = AtomicUsize::new(0);
+    if STARTED.fetch_add(1, Ordering::Relaxed) < MAX_KINDS_AT_ZERO {
+        for (outcome, error_class) in COUNTED_OUTCOMES {
+            attempt_counter(queue, kind, outcome, error_class);
+        }
+    }
+}
+
 fn seconds(from: DateTime<Utc>, to: DateTime<Utc>) -> f64 {
     (to - from).as_seconds_f64().max(0.0)
 }
 
 impl QueueMetrics {
     pub(crate) fn new<'a>(queue: &str, kinds: impl Iterator<Item = &'a String>) -> Self {
+        let kinds: HashMap<_, _> = kinds.map(|kind| (kind.clone(), None)).collect();
+        kinds.keys().for_each(|kind| start_counting(queue, kind));
         let labels = [("queue", queue.to_owned())];
         let share =
             |family: &ByQueue| Share { gauge: family.get_or_create_owned(&labels), value: 0 };
         Self {
             queue: queue.to_owned(),
-            kinds: kinds.map(|kind| (kind.clone(), None)).collect(),
+            kinds,
             unknown_kinds: None,
             broker_wait: FAMILIES.broker_wait.get_or_create_owned(&labels),
             worker_wait: FAMILIES.worker_wait.get_or_create_owned(&labels),

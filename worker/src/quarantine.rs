@@ -21,19 +21,19 @@ pub(crate) struct Quarantine {
 }
 
 /// Holds the quarantine until it is dropped.
-pub(crate) struct Permit {
+pub(crate) struct Admission {
     _probation_end: Arc<Instant>,
 }
 
 impl Quarantine {
-    pub(crate) fn try_enter(&self, now: Instant) -> Option<Permit> {
+    pub(crate) fn try_enter(&self, now: Instant) -> Option<Admission> {
         let mut holder = self.holder.lock().unwrap_or_else(PoisonError::into_inner);
         if holder.upgrade().is_some_and(|probation_end| now < *probation_end) {
             return None;
         }
         let probation_end = Arc::new(now + PROBATION);
         *holder = Arc::downgrade(&probation_end);
-        Some(Permit { _probation_end: probation_end })
+        Some(Admission { _probation_end: probation_end })
     }
 }
 

@@ -7,6 +7,28 @@ const MAX_CODE_BYTES: usize = 100;
 const OWN_CODES: [&str; 6] =
     ["timeout", "panic", "transaction", "invalid_result", "unknown_kind", "undecodable_payload"];
 
+/// How long a task rests after its worker could not get it a connection.
+const CONNECTION_PAUSE: Duration = Duration::from_secs(1);
+
+/// Every outcome and error class that a worker counts.
+pub(crate) const COUNTED_OUTCOMES: [(&str, &str); 15] = [
+    ("succeeded", ""),
+    ("skipped", ""),
+    ("snoozed", ""),
+    ("released", ""),
+    ("cancelled", ""),
+    ("retried", "handler"),
+    ("retried", "timeout"),
+    ("retried", "panic"),
+    ("retried", "transaction"),
+    ("dead", "handler"),
+    ("dead", "timeout"),
+    ("dead", "panic"),
+    ("dead", "transaction"),
+    ("dead", "invalid_result"),
+    ("unreadable", "undecodable_payload"),
+];
+
 pub(crate) type Redactor = dyn Fn(&str) -> String + Send + Sync;
 
 /// How an attempt went.
@@ -22,8 +44,12 @@ pub(crate) enum Outcome {
     Throttled(Duration),
     Dead,
     Skipped,
+    /// Put off by its handler, uncharged.
     Snoozed(Duration),
-    Released,
+    /// Handed back uncharged, to start again after this long.
+    Released(Duration),
+    /// Its connection broke. That is uncharged, unless it keeps happening to this task.
+    Interrupted,
     /// An operator has stopped it.
     Cancelled,
     Lost,
@@ -41,7 +67,8 @@ impl Outcome {
             Self::Dead => "dead",
             Self::Skipped => "skipped",
             Self::Snoozed(_) => "snoozed",
-            Self::Released => "released",
+            Self::Released(_) => "released",
+            Self::Interrupted => "interrupted",
             Self::Cancelled => "cancelled",
             Self::Lost | Self::Fenced => "lost",
             Self::Unreadable => "unreadable",
@@ -53,6 +80,7 @@ impl Outcome {
         match self {
             Self::Failed(_) | Self::Throttled(_) if is_last_attempt => "dead",
             Self::Failed(_) | Self::Throttled(_) => "retried",
+            Self::Interrupted => "released",
             _ => self.as_sql(),
         }
     }
@@ -60,7 +88,7 @@ impl Outcome {
     pub(crate) fn delay(self) -> Option<Duration> {
         match self {
             Self::Failed(delay) => delay,
-            Self::Snoozed(delay) | Self::Throttled(delay) => Some(delay),
+            Self::Snoozed(delay) | Self::Throttled(delay) | Self::Released(delay) => Some(delay),
             _ => None,
         }
     }
@@ -83,6 +111,15 @@ impl Report {
 
     pub(crate) fn because(outcome: Outcome, code: &str, error: impl Into<String>) -> Self {
         Self { code: Some(code.to_owned()), error: Some(error.into()), ..Self::of(outcome) }
+    }
+
+    /// The trouble is the worker's, so it costs the task no attempt.
+    pub(crate) fn without_connection(problem: impl Into<String>) -> Self {
+        Self::because(Outcome::Released(CONNECTION_PAUSE), "connection", problem)
+    }
+
+    pub(crate) fn interrupted(problem: impl Into<String>) -> Self {
+        Self::because(Outcome::Interrupted, "connection_lost", problem)
     }
 
     pub(crate) fn abandoning(self) -> Self {

@@ -9,6 +9,7 @@ use std::{
 use futures_util::future::BoxFuture;
 use postrider_schema::internal::{MAX_DURATION, check_key, check_name};
 use sqlx::PgPool;
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     Error, Queue, TaskError, compute::ComputePool, declarations::Declarations,
@@ -34,12 +35,16 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
-    pub(crate) fn start_facilities(&self) -> Result<Arc<Facilities>, Error> {
+    pub(crate) fn start_facilities(
+        &self,
+        stopping: CancellationToken,
+    ) -> Result<Arc<Facilities>, Error> {
         Ok(Arc::new(Facilities {
             pool: self.pool.clone(),
             compute: ComputePool::start(self.compute_threads).map_err(Error::Thread)?,
             journal: Journal::default(),
             redactor: Arc::clone(&self.redactor),
+            stopping,
         }))
     }
 

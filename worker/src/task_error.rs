@@ -56,6 +56,10 @@ impl TaskError {
         self
     }
 
+    pub(crate) fn from_report(report: Report) -> Self {
+        Self(Box::new(report))
+    }
+
     pub(crate) fn into_report(self) -> Report {
         *self.0
     }

@@ -3,11 +3,12 @@
 use anyhow::{Result, bail, ensure};
 use clap::Args;
 use postrider_admin::{
+    Admin,
     audit::Signature,
-    bulk::Change,
+    bulk::{Change, Changed, FinishedTask},
     filter::Filter,
     format::count,
-    selection::{Group, Preview},
+    selection::{Group, Preview, Selection},
     values,
 };
 use serde_json::{Value, json};
@@ -80,19 +81,39 @@ impl Bulk {
         json!({ "dry_run": self.dry_run, "count": preview.count, "groups": preview.groups })
     }
 
+    pub(super) async fn cancel(self, descendants: bool, settings: &Settings) -> Result<()> {
+        let mut admin = settings.admin().await?;
+        let selection = admin.select(self.filter(), self.limit).await?.to_cancel(descendants);
+        self.apply(Change::Cancel, selection, admin, settings).await
+    }
+
     pub(super) async fn run(self, change: Change, settings: &Settings) -> Result<()> {
-        let (filter, scope, verb, done) = match change {
-            Change::Cancel => (self.filter().unfinished(), "unfinished", "cancel", "Cancelled"),
-            Change::Reschedule(_) => {
-                (self.filter().pending(), "pending", "reschedule", "Rescheduled")
-            }
-            Change::Discard => (self.filter().dead(), "dead", "discard", "Discarded"),
+        let filter = match change {
+            Change::Discard => self.filter().dead(),
+            _ => self.filter().pending(),
         };
         let mut admin = settings.admin().await?;
         let selection = admin.select(filter, self.limit).await?;
-        let preview = admin.preview(&selection).await?;
+        self.apply(change, selection, admin, settings).await
+    }
 
-        let (mut changed, mut locked) = (0, 0);
+    async fn apply(
+        self,
+        change: Change,
+        selection: Selection,
+        mut admin: Admin,
+        settings: &Settings,
+    ) -> Result<()> {
+        let (scope, verb, done) = match change {
+            Change::Cancel => ("unfinished", "cancel", "Cancelled"),
+            Change::Reschedule(_) => ("pending", "reschedule", "Rescheduled"),
+            Change::Discard => ("dead", "discard", "Discarded"),
+        };
+        let preview = admin.preview(&selection).await?;
+        let mut changed = Changed::default();
+        if preview.count == 0 && matches!(change, Change::Cancel) {
+            admin.finished_among(&self.filter().id).await?.iter().for_each(note_finished);
+        }
         if self.agree(
             &preview,
             scope,
@@ -100,35 +121,43 @@ impl Bulk {
             settings,
         )? {
             let progress = progress(Some(preview.count));
-            let outcome = admin
-                .change(change, &selection, &self.signature, |tasks| progress.inc(tasks))
-                .await;
+            let outcome =
+                admin.change(change, selection, &self.signature, |tasks| progress.inc(tasks)).await;
             // Finishing moves the bar to its end.
             let so_far = count(progress.position(), "task");
             progress.finish_and_clear();
-            let outcome =
+            changed =
                 outcome.map_err(|error| anyhow::anyhow!("{error}; stopped after {so_far}"))?;
-            (changed, locked) = (outcome.tasks, outcome.locked);
             if !settings.json {
                 print_line(format!("{done} {so_far}."))?;
+                for FinishedTask { id, state } in &changed.already_finished {
+                    print_line(format!("Task {id} had already finished: {state}."))?;
+                }
             }
         }
         if settings.json {
             let mut answer = self.describe(&preview);
-            answer["changed"] = json!(changed);
-            answer["locked"] = json!(locked);
+            answer["changed"] = json!(changed.tasks);
+            answer["locked"] = json!(changed.locked);
+            if matches!(change, Change::Cancel) {
+                answer["already_finished"] = json!(changed.already_finished);
+            }
             print_json(&answer)?;
         }
         ensure!(
-            locked == 0,
+            changed.locked == 0,
             "left {} that another transaction keeps locked; try again later",
-            count(locked, "task")
+            count(changed.locked, "task")
         );
         Ok(())
     }
 }
 
-fn print_preview(Preview { groups, expired, .. }: &Preview) -> Result<()> {
+fn note_finished(FinishedTask { id, state }: &FinishedTask) {
+    note(format!("Task {id} had already finished: {state}."));
+}
+
+fn print_preview(Preview { groups, expired, followed_up, .. }: &Preview) -> Result<()> {
     if !groups.is_empty() {
         let row = |Group { kind, queue, state, error_code, count }: &Group| {
             vec![
@@ -148,6 +177,12 @@ fn print_preview(Preview { groups, expired, .. }: &Preview) -> Result<()> {
         print_line(format!(
             "… and {}.",
             count((groups.len() - SHOWN_GROUPS) as u64, "smaller group")
+        ))?;
+    }
+    if *followed_up > 0 {
+        print_line(format!(
+            "Warning: the on_dead follow-up of {} has run or is about to, and a replay does not undo it.",
+            count(*followed_up, "task")
         ))?;
     }
     if *expired > 0 {

@@ -76,7 +76,7 @@ impl Arguments {
         );
         let _telemetry = settings.telemetry("postrider-console")?;
         let options = Options {
-            pool: settings.pool()?,
+            pool: settings.pool().await?,
             broker: settings.broker_if_set()?,
             jaeger_url: settings.jaeger_url().map(str::to_owned),
             users,

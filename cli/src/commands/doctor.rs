@@ -19,7 +19,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let broker = settings.broker_if_set()?;
-        let findings = examine(settings.pool()?, broker.as_ref(), &self.patience).await?;
+        let findings = examine(settings.pool().await?, broker.as_ref(), &self.patience).await?;
         if broker.is_none() {
             note(
                 "AMQP_URL is not set, so RabbitMQ is known only from what relays and workers say.",

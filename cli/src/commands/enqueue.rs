@@ -13,6 +13,7 @@ use postrider_telemetry::internal::continue_trace;
 use serde_json::{json, value::RawValue};
 use tokio::sync::mpsc;
 use tracing::Instrument;
+use uuid::Uuid;
 
 use crate::{
     output::{note, print_json, print_line, progress},
@@ -64,9 +65,15 @@ struct OneTask {
     /// Add nothing if a task of this kind holds this key
     #[arg(long)]
     key: Option<String>,
-    /// Overwrite a pending task that holds the key
+    /// Overwrite a pending task that holds the key; if that is running, this one is dropped
     #[arg(long, requires = "key")]
     replace: bool,
+    /// Run the key's last payload, once none has come for this long
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, requires = "key")]
+    debounce: Option<Duration>,
+    /// But no later than this after the first
+    #[arg(long, value_name = "DURATION", value_parser = values::duration, requires = "debounce")]
+    debounce_max: Option<Duration>,
     /// Run it only after earlier tasks with this ordering key have finished
     #[arg(long, value_name = "KEY")]
     ordering_key: Option<String>,
@@ -115,6 +122,12 @@ impl OneTask {
         if let Some(key) = self.key {
             task = task.key(key);
         }
+        if let Some(quiet) = self.debounce {
+            task = task.debounce(quiet);
+        }
+        if let Some(longest) = self.debounce_max {
+            task = task.debounce_max(longest);
+        }
         if let Some(ordering_key) = self.ordering_key {
             task = task.ordering_key(ordering_key);
         }
@@ -142,12 +155,13 @@ impl OneTask {
         let span = tracing::info_span!("postrider enqueue");
         // Set for program handlers, so that what they enqueue stays in their trace.
         continue_trace(&span, &std::env::var("TRACEPARENT").unwrap_or_default(), None);
-        let enqueued = enqueue_one(&settings.pool()?, task).instrument(span).await.map_err(
-            |error| match error.downcast_ref() {
+        let enqueued = enqueue_one(&settings.pool().await?, task, parent())
+            .instrument(span)
+            .await
+            .map_err(|error| match error.downcast_ref() {
                 Some(postrider_producer::Error::Invalid(problem)) => Usage(problem.clone()).into(),
                 _ => error,
-            },
-        )?;
+            })?;
 
         if settings.json {
             return print_json(
@@ -164,6 +178,11 @@ impl OneTask {
     }
 }
 
+/// The task of the program handler that runs this command, if one does.
+fn parent() -> Option<Uuid> {
+    std::env::var("POSTRIDER_TASK_ID").ok()?.parse().ok()
+}
+
 async fn enqueue_file(path: &Path, settings: &Settings) -> Result<()> {
     let source = if path == "-" { "standard input".into() } else { path.to_string_lossy() };
     let refused = |error: anyhow::Error| anyhow!("{source}: {error}; nothing was enqueued");
@@ -175,7 +194,7 @@ async fn enqueue_file(path: &Path, settings: &Settings) -> Result<()> {
     let reader = std::thread::spawn(move || {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         task_file::read(file, |task| {
-            bytes += task.arguments.len();
+            bytes += task.record.len();
             batch.push(task);
             if batch.len() < BATCH_TASKS && bytes < BATCH_BYTES {
                 return true;
@@ -186,15 +205,16 @@ async fn enqueue_file(path: &Path, settings: &Settings) -> Result<()> {
         sender.blocking_send(batch).map_err(|_| anyhow!("stopped"))
     });
 
-    admin.begin_file().await?;
+    admin.begin_file(parent()).await?;
+    let mut duplicates = 0;
     let progress = progress(None);
     while let Some(batch) = batches.recv().await {
-        admin.enqueue_batch(&batch).await.map_err(refused)?;
+        duplicates += admin.enqueue_batch(&batch).await.map_err(refused)?;
         progress.inc(batch.len() as u64);
     }
     progress.finish_and_clear();
     reader.join().map_err(|_| anyhow!("the reader failed")).flatten().map_err(refused)?;
-    let duplicates = admin.commit_file().await?;
+    admin.commit_file().await?;
 
     let accepted = progress.position();
     if settings.json {

@@ -37,7 +37,7 @@ impl Arguments {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let statements = statements(self.role, &self.to);
         if self.apply {
-            Admin::connect(settings.direct_pool()?)
+            Admin::connect(settings.direct_pool().await?)
                 .await?
                 .grant(self.role, &self.to, &self.signature)
                 .await?;

@@ -4,6 +4,7 @@ use clap::{Subcommand, value_parser};
 use postrider_admin::{
     audit::Signature,
     format::{count, instant},
+    values,
 };
 use postrider_broker::Parked;
 use serde::Serialize;
@@ -25,6 +26,18 @@ pub(crate) enum Command {
         /// Show their bodies too
         #[arg(long)]
         payload: bool,
+    },
+    /// Send parked messages back to their queues; those that still cannot be read are parked again
+    #[command(after_help = "Example:\n  postrider parking retry --subscription billing")]
+    Retry {
+        /// Only the events of this subscription
+        #[arg(long, value_name = "NAME", value_parser = values::name)]
+        subscription: Option<String>,
+        /// Accepted as in other commands; this one never asks
+        #[arg(long, short, hide = true)]
+        yes: bool,
+        #[command(flatten)]
+        signature: Signature,
     },
     /// Delete all parked messages; no task is lost by it, but parked events are
     #[command(after_help = "Example:\n  postrider parking purge --reason 'sent by an old script'")]
@@ -63,6 +76,16 @@ impl Command {
                     note(format!("There are {parked} in all; raise --limit."));
                 }
                 Ok(())
+            }
+            Self::Retry { subscription, signature, .. } => {
+                let detail = json!({ "messages": parked, "subscription": subscription });
+                admin.record_action(&signature, "parking retry", detail).await?;
+                let retried = u64::from(inspector.retry_parked(subscription.as_deref()).await?);
+                inspector.close().await;
+                if settings.json {
+                    return print_json(&json!({ "count": parked, "retried": retried }));
+                }
+                print_line(format!("Sent {retried} of {} back.", count(parked, "parked message")))
             }
             Self::Purge { dry_run, yes, signature } => {
                 let mut purged = 0;

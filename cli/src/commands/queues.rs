@@ -4,13 +4,14 @@ use postrider_admin::{
     format::{instant, or_dash},
     queues::Queue,
 };
+use serde_json::json;
 
 use super::{
     Target,
     limit_flags::{LimitFlags, UnsetLimitFlags, expect_some, named_or_all, rate_with_burst},
 };
 use crate::{
-    output::{print_json, print_table},
+    output::{print_json, print_line, print_table},
     settings::Settings,
 };
 
@@ -67,6 +68,9 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
     },
+    /// Remove a queue that has no unfinished task and no worker, from PostgreSQL and RabbitMQ
+    #[command(after_help = "Example:\n  postrider queues remove imports")]
+    Remove(Target),
 }
 
 impl Command {
@@ -74,6 +78,14 @@ impl Command {
         let mut admin = settings.admin().await?;
         match &self {
             Self::List => {}
+            Self::Remove(Target { name, signature }) => {
+                admin.remove_queue(name, &settings.broker()?, signature).await?;
+                return if settings.json {
+                    print_json(&json!({ "removed": name }))
+                } else {
+                    print_line(format!("Removed queue {name}."))
+                };
+            }
             Self::Pause(target) => admin.set_paused(&target.name, true, &target.signature).await?,
             Self::Resume(target) => {
                 admin.set_paused(&target.name, false, &target.signature).await?

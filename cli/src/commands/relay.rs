@@ -30,7 +30,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let _telemetry = settings.telemetry("postrider-relay")?;
-        let mut relay = Relay::builder(settings.pool()?, settings.amqp_url()?);
+        let mut relay = Relay::builder(settings.pool().await?, settings.amqp_url()?);
         if let Some(listen) = self.listen {
             relay = relay.listen(listen);
         }
@@ -46,8 +46,8 @@ impl Arguments {
         if let Some(sweep_interval) = self.sweep_interval {
             relay = relay.sweep_interval(sweep_interval);
         }
-        if let Some(options) = settings.direct_options()? {
-            relay = relay.direct_connection(options);
+        if let Some(pool) = settings.direct_pool_if_set().await? {
+            relay = relay.direct_pool(pool);
         }
         Ok(relay.build().map_err(|error| Usage(error.to_string()))?.run(shutdown_signal()).await?)
     }

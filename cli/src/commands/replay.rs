@@ -89,6 +89,7 @@ impl Arguments {
         }
         if settings.json {
             let mut answer = bulk.describe(&preview);
+            answer["followed_up"] = json!(preview.followed_up);
             answer["duration_seconds"] = json!(duration as u64);
             answer["expired"] =
                 json!(preview.expired + replay.as_ref().map_or(0, |replay| replay.expired));

@@ -146,6 +146,7 @@ fn describe(replay: &Replay) -> String {
         (replay.failed, "failed again"),
         (replay.in_flight, "in flight"),
         (replay.expired, "expired"),
+        (replay.skipped, "skipped"),
         (replay.waiting, "to go"),
     ];
     let outcomes = outcomes

@@ -35,7 +35,13 @@ pub(crate) enum Command {
     #[command(
         after_help = "Example:\n  postrider tasks cancel --kind mail.send --state pending --reason 'wrong template'"
     )]
-    Cancel(Box<Bulk>),
+    Cancel {
+        /// Also cancel all that the matching tasks have enqueued, of any kind and at any depth
+        #[arg(long)]
+        descendants: bool,
+        #[command(flatten)]
+        bulk: Box<Bulk>,
+    },
     /// Move pending tasks to another time
     #[command(
         after_help = "Example:\n  postrider tasks reschedule --kind payment.charge --error timeout --to now"
@@ -53,7 +59,7 @@ impl Command {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         match self {
             Self::List(list) => list.run(settings).await,
-            Self::Cancel(bulk) => bulk.run(Change::Cancel, settings).await,
+            Self::Cancel { descendants, bulk } => bulk.cancel(descendants, settings).await,
             Self::Reschedule { to, bulk } => bulk.run(Change::Reschedule(to), settings).await,
             Self::Show { id, payload } => {
                 let timeline =

@@ -13,16 +13,18 @@ use crate::{
 pub(super) const AFTER_HELP: &str = "\
 COMMAND runs under `sh -c` with the payload on standard input, and with POSTRIDER_TASK_ID, POSTRIDER_KIND, \
 POSTRIDER_ATTEMPT, POSTRIDER_ATTEMPT_ID and TRACEPARENT set. Exit status 0 is success, 65 a permanent failure, \
-and any other is retried. The end of its standard error is the attempt's error. Lines there that read \
+and any other is retried. At its timeout it gets SIGTERM, and SIGKILL 3 s later. The end of its standard error is the attempt's error. Lines there that read \
 `postrider:log TEXT` or `postrider:progress 3/10` go to the task's timeline instead. A scheduled task also gets \
 POSTRIDER_SHARD (from 0), POSTRIDER_SHARDS, POSTRIDER_WINDOW_START and POSTRIDER_WINDOW_END.
 
 A URL in place of COMMAND gets the payload in a POST, with the task's id as Idempotency-Key. 2xx is success; 408, \
-429 and 5xx are retried; any other status is a permanent failure.
+409, 425, 429 and 5xx are retried; any other status is a permanent failure.
 
 Examples:
   postrider work --queue mail --handler mail.send='python3 send.py' --concurrency 4
   postrider work --handler report.build=http://127.0.0.1:8000/reports";
+
+const KILL_GRACE: Duration = Duration::from_secs(3);
 
 #[derive(Args)]
 pub(crate) struct Arguments {
@@ -73,9 +75,12 @@ impl Arguments {
         let targets = targets.map_err(|problem| Usage(format!("--handler: {problem}")))?;
         let has_urls = targets.iter().any(|(_, target)| matches!(target, Target::Http(_)));
         let caller = has_urls.then(|| Caller::new(&self.http)).transpose()?;
-        let handlers = Handlers { by_kind: targets.iter().cloned().collect(), caller };
-        let mut worker =
-            Worker::builder(settings.pool()?, settings.amqp_url()?, handlers).compute_threads(1);
+        // An attempt that runs a whole lease past its timeout is lost.
+        let kill_grace = self.lease.map_or(KILL_GRACE, |lease| KILL_GRACE.min(lease / 2));
+        let handlers = Handlers { by_kind: targets.iter().cloned().collect(), caller, kill_grace };
+        let mut worker = Worker::builder(settings.pool().await?, settings.amqp_url()?, handlers)
+            .compute_threads(1)
+            .timeout_grace(kill_grace * 4 / 3);
         for (kind, _) in &targets {
             worker = worker.handle_kind(&self.queue[0], kind, handlers::run);
         }

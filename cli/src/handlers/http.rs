@@ -72,13 +72,17 @@ impl Caller {
     pub(super) async fn post<S>(
         &self,
         url: &Url,
-        payload: &RawValue,
+        payload: Box<RawValue>,
         task: &TaskContext<S>,
     ) -> Result<(), TaskError> {
-        let mut request = self.client.post(url.clone()).body(payload.get().to_owned());
+        let mut request =
+            self.client.post(url.clone()).body(String::from(Box::<str>::from(payload)));
         request = request
             .header("idempotency-key", task.task_id().to_string())
             .header("traceparent", traceparent(task));
+        if let Some(Ok(state)) = task.tracestate().map(HeaderValue::from_str) {
+            request = request.header("tracestate", state);
+        }
         for (name, value) in
             facts(task).into_iter().filter_map(|(name, value)| Some((name, value?)))
         {
@@ -96,7 +100,8 @@ impl Caller {
         let body = start_of_body(response).await;
         let error =
             format!("{status} {}", if self.keeps_body { &body } else { "" }).trim().to_owned();
-        let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 429);
+        // 409 says that a request with this idempotency key is still in progress.
+        let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 425 | 429);
         let error = match delay {
             _ if status.is_success() => return Ok(()),
             _ if !may_pass => TaskError::permanent(error),

@@ -9,14 +9,15 @@ use std::{
     time::Duration,
 };
 
+use futures_util::{FutureExt, future::FusedFuture};
 use postrider_schema::internal::MAX_ERROR_BYTES;
-use postrider_telemetry::internal::cpu_times;
+use postrider_telemetry::internal::{STDOUT, cpu_times};
 use postrider_worker::{TaskContext, TaskError, redact_credentials};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::value::RawValue;
 use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
-    process::{Child, ChildStderr, Command},
+    process::{Child, ChildStderr, ChildStdin, ChildStdout, Command},
     time::timeout,
 };
 
@@ -28,10 +29,13 @@ const PERMANENT_FAILURE: i32 = 65;
 const KEPT_BYTES: usize = 4 * MAX_ERROR_BYTES;
 /// A process that has left the group may hold standard error open for ever.
 const LAST_WORDS: Duration = Duration::from_millis(200);
+/// How much later than its programs a worker may hear that it must stop.
+const SIGNAL_SPREAD: Duration = Duration::from_millis(500);
 
 pub(super) async fn run<S>(
     command: &str,
     payload: &RawValue,
+    kill_grace: Duration,
     task: &TaskContext<S>,
 ) -> Result<(), TaskError> {
     let not_started = |error: io::Error| {
@@ -45,35 +49,76 @@ pub(super) async fn run<S>(
             None => program.env_remove(format!("POSTRIDER_{name}")),
         };
     }
+    match task.tracestate() {
+        Some(state) => program.env("TRACESTATE", state),
+        None => program.env_remove("TRACESTATE"),
+    };
     let mut program = program
         .args(["-c", command])
         .env("TRACEPARENT", traceparent(task))
         .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .process_group(group.id.as_raw_pid())
         .spawn()
         .map_err(not_started)?;
 
-    let (stdin, stderr) = (program.stdin.take(), program.stderr.take());
     let mut tail = Vec::new();
     let status = {
-        let feed = async move {
-            // A program is free to ignore its input.
-            let _ = stdin?.write_all(format!("{payload}\n").as_bytes()).await;
-            Some(())
-        };
-        let mut talk = pin!(async { tokio::join!(feed, read_stderr(stderr, &mut tail, task)) });
-        tokio::select! {
-            _ = &mut talk => program.wait().await?,
-            status = program.wait() => {
-                drop(group);
-                let _ = timeout(LAST_WORDS, talk).await;
-                status?
+        let pipes = (
+            feed(program.stdin.take(), payload),
+            pass_on(program.stdout.take()),
+            read_stderr(program.stderr.take(), &mut tail, task),
+        );
+        let mut talk = pin!(async { tokio::join!(pipes.0, pipes.1, pipes.2) }.fuse());
+        let ended = timeout(task.time_left(), async {
+            tokio::select! {
+                _ = &mut talk => program.wait().await,
+                status = program.wait() => status,
             }
+        })
+        .await;
+        if ended.is_err() {
+            group.signal(Signal::TERM);
+            // The pipes too, since `sh` may end before the program that it has started.
+            let _ =
+                timeout(kill_grace, async { tokio::join!(program.wait(), until_end(&mut talk)) })
+                    .await;
         }
+        drop(group);
+        let _ = timeout(LAST_WORDS, until_end(&mut talk)).await;
+        ended.ok().transpose()?
     };
     task.add_compute_time(unattributed_cpu_time());
-    judge(status, &tail)
+
+    let said = last_words(&tail);
+    match status {
+        Some(status) => judge(status, said, task).await,
+        None => Err(task.timed_out(&said)),
+    }
+}
+
+async fn until_end(talk: &mut (impl FusedFuture + Unpin)) {
+    if !talk.is_terminated() {
+        talk.await;
+    }
+}
+
+/// A program is free to ignore its input.
+async fn feed(stdin: Option<ChildStdin>, payload: &RawValue) -> Option<()> {
+    let mut stdin = stdin?;
+    stdin.write_all(payload.get().as_bytes()).await.ok()?;
+    stdin.write_all(b"\n").await.ok()
+}
+
+/// Through the worker, so that a reader that stalls or has gone stops no program.
+async fn pass_on(stdout: Option<ChildStdout>) -> Option<()> {
+    let (mut stdout, mut line) = (BufReader::new(stdout?), Vec::new());
+    while (&mut stdout).take(KEPT_BYTES as u64).read_until(b'\n', &mut line).await.ok()? > 0 {
+        STDOUT.push(&line);
+        line.clear();
+    }
+    Some(())
 }
 
 /// The CPU time of programs that have ended since the last call, which is nearly always the
@@ -123,12 +168,28 @@ fn take_note<S>(note: &[u8], task: &TaskContext<S>) -> Option<()> {
     Some(())
 }
 
-fn judge(status: ExitStatus, stderr: &[u8]) -> Result<(), TaskError> {
+/// As much of the end as an error holds, beside the worker's own words.
+fn last_words(stderr: &[u8]) -> String {
     let said = redact_credentials(String::from_utf8_lossy(stderr).trim()).replace('\0', "\u{FFFD}");
-    let error = match &said[said.ceil_char_boundary(said.len().saturating_sub(MAX_ERROR_BYTES))..] {
-        "" => format!("the program ended with {status}"),
-        end => end.to_owned(),
-    };
+    said[said.ceil_char_boundary(said.len().saturating_sub(MAX_ERROR_BYTES - 100))..].to_owned()
+}
+
+async fn judge<S>(
+    status: ExitStatus,
+    said: String,
+    task: &TaskContext<S>,
+) -> Result<(), TaskError> {
+    if !matches!(status.code(), Some(0 | PERMANENT_FAILURE)) {
+        // Some platforms stop a worker by signalling all of its processes, in any order.
+        let signal = status.signal().or(status.code().map(|code| code - 128));
+        let was_told_to_stop =
+            [Signal::TERM, Signal::INT].iter().any(|stop| signal == Some(stop.as_raw()));
+        let patience = if was_told_to_stop { SIGNAL_SPREAD } else { Duration::ZERO };
+        if let Ok(release) = timeout(patience, task.worker_stops()).await {
+            return Err(release);
+        }
+    }
+    let error = if said.is_empty() { format!("the program ended with {status}") } else { said };
     match status.code() {
         Some(0) => Ok(()),
         Some(PERMANENT_FAILURE) => {
@@ -152,7 +213,7 @@ struct ProcessGroup {
 impl ProcessGroup {
     fn new() -> io::Result<Self> {
         let leader = Command::new("sh")
-            .args(["-c", "read -r _; kill -s KILL 0"])
+            .args(["-c", "trap '' TERM INT; read -r _; kill -s KILL 0"])
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -162,11 +223,15 @@ impl ProcessGroup {
             leader.id().and_then(|id| Pid::from_raw(id as i32)).ok_or(io::ErrorKind::NotFound)?;
         Ok(Self { id, _leader: leader })
     }
+
+    fn signal(&self, signal: Signal) {
+        // The leader has not been reaped, so the id is still this group's.
+        let _ = kill_process_group(self.id, signal);
+    }
 }
 
 impl Drop for ProcessGroup {
     fn drop(&mut self) {
-        // The leader has not been reaped, so the id is still this group's.
-        let _ = kill_process_group(self.id, Signal::KILL);
+        self.signal(Signal::KILL);
     }
 }

@@ -47,6 +47,8 @@ async fn the_status_decides_and_retry_after_is_honoured() -> Result<()> {
         (302, "", "dead:http_302", 0),
         (404, "3600", "dead:http_404", 0),
         (408, "3600", "retried:http_408", 1),
+        (409, "3600", "retried:http_409", 1),
+        (425, "3600", "retried:http_425", 1),
         (429, &in_two_hours, "retried:http_429", 2),
         (503, "99999999999", "retried:http_503", 24),
     ] {
@@ -120,5 +122,20 @@ async fn a_request_says_what_it_is_and_a_timeout_keeps_the_url_secret() -> Resul
     let refusal =
         postrider(&bed, "work --handler k=http://ann:secret@[").fails(2, "its URL").await?;
     assert!(!refusal.stderr.contains("secret"));
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_request_carries_the_producers_tracestate() -> Result<()> {
+    let (bed, (url, requests)) = tokio::try_join!(Bed::new(), serve())?;
+    bed.run(format!(
+        r#"select postrider.enqueue('k', '[204, ""]', traceparent => '00-{0}{0}-{0}-01');
+        update postrider._live set tracestate = 'vendor=7'"#,
+        "1234567890abcdef"
+    ))
+    .await?;
+    let _fleet = fleet(&bed, &format!("k={url}")).await?;
+    bed.until_succeeded(1).await?;
+    assert_eq!(requests.lock().unwrap()[0].1["tracestate"], "vendor=7");
     Ok(())
 }

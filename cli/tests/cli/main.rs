@@ -1,6 +1,8 @@
 //! The `postrider` command against real servers. `compose/test` starts them.
 
 mod bulk;
+mod cancels;
+mod connections;
 mod console;
 mod controls;
 mod dead;
@@ -10,8 +12,10 @@ mod enqueue;
 mod events;
 mod foreign_clients;
 mod grants;
+mod housekeeping;
 mod http_handlers;
 mod inspect;
+mod odd_events;
 mod programs;
 mod replay;
 mod runs;

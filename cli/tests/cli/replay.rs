@@ -78,9 +78,14 @@ async fn it_halts_after_the_trial_while_the_fault_remains_and_resumes() -> Resul
     json(&bed, &format!("replays resume {} --rate 500/s", replay["id"])).await?;
     until_replay(&bed, "state", json!("finished")).await?;
     assert_eq!(
-        bed.count("postrider.tasks where state = 'dead'").await?,
-        failed,
-        "it takes no task twice"
+        bed.count("postrider.tasks where state = 'succeeded'").await?,
+        60,
+        "the trial is tried again"
+    );
+    let replay = &json(&bed, "replays list").await?[0];
+    assert_eq!(
+        ["replayed", "succeeded", "failed", "skipped"].map(|name| replay[name].clone()),
+        [60, 60, 0, 0]
     );
     postrider(&bed, &format!("replays resume {}", replay["id"])).fails(1, "is finished").await?;
     postrider(&bed, "replays stop 999").fails(1, "no replay 999").await.map(drop)

@@ -208,7 +208,7 @@ async fn a_schedule_that_a_relay_cannot_read_holds_up_no_other_and_doctor_names_
     let findings = postrider(&bed, "doctor --max-age 1s").run().await?.stdout;
     assert!(
         findings.contains(
-            "[schedule_unreadable] A relay cannot read the schedule bad: there is no time zone"
+            "[schedule_unreadable] A relay cannot fire the schedule bad: there is no time zone"
         ),
         "{findings}"
     );

@@ -14,7 +14,7 @@ async fn wrong_usage_exits_with_2_and_names_the_cause() -> Result<()> {
         (r#"enqueue k "\u0000""#, "NUL"),
         ("enqueue k --delay 5", "like 1500ms"),
         ("enqueue k --max-attempts 0", "max_attempts"),
-        ("tasks list --since 03/04/2027", "with its zone"),
+        ("tasks list --since 03/04/2027", "like 2027-03-14 07:00"),
         ("tasks list --state gone", "pending"),
         ("work --handler k", "KIND=COMMAND"),
         ("work --handler k=true k=false", "two handlers"),

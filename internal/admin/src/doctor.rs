@@ -1,5 +1,6 @@
 //! Gathers the facts that a diagnosis needs.
 
+mod database;
 mod events;
 mod fleet;
 mod flow;
@@ -75,7 +76,9 @@ struct Survey {
     outbox: Vec<Outbox>,
     errors: Vec<CommonError>,
     losses: Vec<Loss>,
-    transactions: Vec<Transaction>,
+    #[serde(flatten)]
+    database: database::Survey,
+    stepped_schedules: Vec<schedules::Expression>,
     keys: Vec<flow::StalledKey>,
 }
 
@@ -95,6 +98,8 @@ struct Outbox {
     queue: String,
     depth: u64,
     oldest_age: f64,
+    /// Relays are sending its tickets.
+    is_moving: bool,
 }
 
 #[derive(Deserialize)]
@@ -109,14 +114,6 @@ struct CommonError {
 struct Loss {
     worker: String,
     attempts: u64,
-}
-
-#[derive(Deserialize)]
-struct Transaction {
-    pid: i32,
-    role: Option<String>,
-    application: Option<String>,
-    age: Option<f64>,
 }
 
 enum BrokerState {
@@ -146,7 +143,7 @@ pub async fn examine(
 ) -> Result<Vec<Finding>> {
     match Admin::connect(pool).await {
         Ok(mut admin) => admin.examine(broker, patience).await,
-        Err(error) => fleet::unusable_database(error).map(|finding| vec![finding]),
+        Err(error) => database::unusable(error).map(|finding| vec![finding]),
     }
 }
 
@@ -157,13 +154,16 @@ impl Admin {
         patience: &Patience,
     ) -> Result<Vec<Finding>> {
         let facts = self.gather(broker, patience).await?;
-        let mut findings = fleet::diagnose(&facts);
+        let mut findings = database::causes(&facts.survey.database);
+        findings.extend(fleet::diagnose(&facts));
+        findings.extend(database::hazards(&facts.survey.database));
         findings.extend(flow::diagnose(&facts));
         findings.extend(work::diagnose(&facts, &findings));
         findings.extend(facts.schedules.iter().map(schedules::diagnose));
+        findings.extend(facts.survey.stepped_schedules.iter().filter_map(schedules::misleading));
         findings.extend(events::diagnose(self, patience).await?);
         if facts.survey.version > VERSION {
-            findings.insert(0, fleet::newer_schema(facts.survey.version));
+            findings.insert(0, database::newer_schema(facts.survey.version));
         }
         Ok(findings)
     }

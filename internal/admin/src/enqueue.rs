@@ -1,7 +1,7 @@
 use anyhow::{Result, anyhow};
 use postrider_producer::{Enqueued, NewTask};
 use serde_json::json;
-use sqlx::{PgPool, Row};
+use sqlx::{PgPool, Postgres, Row, postgres::PgArguments, query::Query};
 use tokio::time::timeout;
 use uuid::Uuid;
 
@@ -9,28 +9,31 @@ use crate::{Admin, STATEMENT_DEADLINE, audit::Signature, reach, task_input::Task
 
 const DATA_EXCEPTION_CLASS: &str = "22";
 
-const ENQUEUE_ALL: &str = "select array_agg(postrider.enqueue(
-        kind => kind, payload => payload::jsonb, queue => queue, scheduled_at => scheduled_at,
-        key => key, max_attempts => max_attempts, expires_at => expires_at, timeout => timeout,
-        correlation_id => correlation_id, traceparent => traceparent, backoff_base => backoff_base,
-        backoff_cap => backoff_cap, jitter => jitter, key_ttl => key_ttl, replace => replace,
-        on_dead => on_dead, ordering_key => ordering_key, metadata => metadata))
-    from unnest($1::text[]) line, json_to_record(line::json) t (
-        kind text, payload text, queue text, scheduled_at timestamptz, key text,
-        max_attempts integer, expires_at timestamptz, timeout interval, correlation_id text,
-        traceparent text, backoff_base interval, backoff_cap interval, jitter double precision,
-        key_ttl interval, replace boolean, on_dead text, ordering_key text, metadata jsonb)";
+const ENQUEUE_ALL: &str =
+    "select holder, full_queue from postrider._enqueue_tasks($1::text::jsonb)";
 
-/// A task of a file: the arguments of `postrider.enqueue` as a JSON object, and where it starts.
+/// A task of a file, as [`TaskInput::to_record`] gives it, and where it starts.
 pub struct FileTask {
     pub line: usize,
-    pub arguments: String,
+    pub record: String,
 }
 
-pub async fn enqueue_one(pool: &PgPool, task: NewTask) -> Result<Enqueued> {
+#[derive(Debug, thiserror::Error)]
+#[error("queue {0} is full: its backlog is at its cap")]
+pub struct QueueFull(String);
+
+/// Makes what the transaction enqueues the children of a program's task.
+fn name_parent(parent: Uuid) -> Query<'static, Postgres, PgArguments> {
+    sqlx::query("select set_config('postrider.task_id', $1::text, true)").bind(parent)
+}
+
+pub async fn enqueue_one(pool: &PgPool, task: NewTask, parent: Option<Uuid>) -> Result<Enqueued> {
     reach(pool).await?;
     let enqueue = async {
         let mut transaction = pool.begin().await?;
+        if let Some(parent) = parent {
+            name_parent(parent).execute(&mut *transaction).await?;
+        }
         let enqueued = task.enqueue(&mut transaction).await?;
         transaction.commit().await?;
         Ok(enqueued)
@@ -48,8 +51,8 @@ impl Admin {
         signature: &Signature,
     ) -> Result<Uuid> {
         self.session.begin().await?;
-        let enqueue = sqlx::query(ENQUEUE_ALL).bind([serde_json::to_string(task)?]);
-        let [id] = self.session.fetch_one(enqueue).await?.try_get::<[Uuid; 1], _>(0)?;
+        let id = Uuid::now_v7();
+        let id = self.write_tasks(&[&task.to_record(id)?]).await?.pop().unwrap_or(id);
         self.write_action(
             signature,
             "enqueue",
@@ -61,51 +64,62 @@ impl Admin {
     }
 
     /// Starts the one transaction that a file goes in. Dropping the `Admin` rolls it back.
-    pub async fn begin_file(&mut self) -> Result<()> {
+    pub async fn begin_file(&mut self, parent: Option<Uuid>) -> Result<()> {
         self.session.begin().await?;
         // A pipe may pause for longer than a relay ever does.
         self.session
             .fetch_all(sqlx::query("set local idle_in_transaction_session_timeout = '10min'"))
             .await?;
-        self.session.fetch_all(sqlx::query("set local postrider.duplicates = 0")).await?;
+        if let Some(parent) = parent {
+            self.session.fetch_all(name_parent(parent)).await?;
+        }
         Ok(())
     }
 
-    pub async fn enqueue_batch(&mut self, tasks: &[FileTask]) -> Result<()> {
-        let statement = |tasks: &[FileTask]| {
-            sqlx::query(ENQUEUE_ALL)
-                .bind(tasks.iter().map(|task| &*task.arguments).collect::<Vec<_>>())
+    /// Returns how many of the tasks met one that holds their key.
+    pub async fn enqueue_batch(&mut self, tasks: &[FileTask]) -> Result<usize> {
+        let records: Vec<_> = tasks.iter().map(|task| task.record.as_str()).collect();
+        let failure = match self.write_tasks(&records).await {
+            Ok(holders) => return Ok(holders.len()),
+            Err(failure) => failure,
         };
-        let Err(failure) = self.session.fetch_one(statement(tasks)).await else { return Ok(()) };
-
         if refusal(&failure).is_some() {
             // The transaction is gone. Another, which never commits, finds the task at fault.
             self.session.begin().await?;
             for task in tasks {
-                if let Err(error) =
-                    self.session.fetch_one(statement(std::slice::from_ref(task))).await
-                {
+                if let Err(error) = self.write_tasks(&[&task.record]).await {
                     return Err(refusal(&error)
-                        .map_or(failure.into(), |cause| anyhow!("line {}: {cause}", task.line)));
+                        .map_or(failure, |cause| anyhow!("line {}: {cause}", task.line)));
                 }
             }
             self.session.abandon();
         }
-        Err(failure.into())
+        Err(failure)
     }
 
-    /// Returns how many of its tasks met one that holds their key.
-    pub async fn commit_file(&mut self) -> Result<u64> {
-        let duplicates =
-            self.fetch_one(sqlx::query("select current_setting('postrider.duplicates')")).await?;
-        self.session.commit().await?;
-        Ok(duplicates)
+    pub async fn commit_file(&mut self) -> Result<()> {
+        Ok(self.session.commit().await?)
+    }
+
+    /// Returns the holder of each key that was taken already.
+    async fn write_tasks(&mut self, records: &[&str]) -> Result<Vec<Uuid>> {
+        let enqueue = sqlx::query(ENQUEUE_ALL).bind(format!("[{}]", records.join(",")));
+        let mut holders = Vec::new();
+        for row in self.session.fetch_all(enqueue).await? {
+            if let Some(queue) = row.try_get("full_queue")? {
+                self.session.abandon();
+                return Err(QueueFull(queue).into());
+            }
+            holders.push(row.try_get("holder")?);
+        }
+        Ok(holders)
     }
 }
 
 /// What is wrong with the input, if that is why a statement failed.
-fn refusal(error: &postrider_schema::Error) -> Option<&str> {
-    let postrider_schema::Error::Database(sqlx::Error::Database(error)) = error else {
+fn refusal(error: &anyhow::Error) -> Option<&str> {
+    let postrider_schema::Error::Database(sqlx::Error::Database(error)) = error.downcast_ref()?
+    else {
         return None;
     };
     error

@@ -5,7 +5,7 @@ use std::time::Duration;
 use chrono::{DateTime, Utc};
 use postrider_schema::TaskState;
 use serde::{Deserialize, Deserializer, de::Error};
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use uuid::Uuid;
 
 use crate::values;
@@ -60,4 +60,19 @@ pub fn between<'de, const MIN: i32, const MAX: i32, D: Deserializer<'de>>(
 /// Keeps a payload of null apart from none.
 pub fn payload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Box<RawValue>>, D::Error> {
     Box::deserialize(input).map(Some)
+}
+
+/// Also as `"5"` or `5.0`, which spreadsheets and other languages write.
+pub fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, D::Error> {
+    let number = match Value::deserialize(input)? {
+        Value::Null => return Ok(None),
+        Value::String(text) => text.trim().parse().ok(),
+        other => other.as_f64(),
+    };
+    match number {
+        Some(number) if number.fract() == 0.0 && (0.0..=i32::MAX.into()).contains(&number) => {
+            Ok(Some(number as u32))
+        }
+        _ => Err(D::Error::custom(format_args!("write a whole number, up to {}", i32::MAX))),
+    }
 }

@@ -65,7 +65,7 @@ pub struct Filter {
     /// Tasks whose last error has exactly this code
     #[arg(long, value_name = "CODE")]
     error_code: Option<String>,
-    /// Finished or, if unfinished, created at or after this: a time, a date (UTC) or a duration ago
+    /// Finished or, if unfinished, created at or after this: a time or date (UTC), or a duration ago
     #[arg(long, value_parser = values::past_time, value_name = "WHEN")]
     #[serde(default, deserialize_with = "fields::past_time")]
     #[schema(value_type = Option<String>, example = "2h")]
@@ -99,8 +99,9 @@ impl Filter {
         Self { scope: Some("state = 'pending' and finished_at is null"), ..self }
     }
 
-    pub fn unfinished(self) -> Self {
-        Self { scope: Some("finished_at is null"), ..self }
+    /// The times that it has understood.
+    pub fn period(&self) -> (Option<DateTime<Utc>>, Option<DateTime<Utc>>) {
+        (self.since, self.until)
     }
 
     /// Whether what it matches tells of payloads.
@@ -138,6 +139,11 @@ impl Filter {
     /// Adds `from` and `where`. States go in as literals, so that the planner skips whole tables.
     pub(crate) fn push_to(&self, query: &mut QueryBuilder<Postgres>) {
         query.push(" from postrider.tasks where ").push(self.scope.unwrap_or("true"));
+        self.push_conditions(query);
+    }
+
+    /// Each begins with `and`.
+    pub(crate) fn push_conditions(&self, query: &mut QueryBuilder<Postgres>) {
         if let Some(state) = self.state {
             query.push(format_args!(" and state = '{state}'"));
         }

@@ -73,6 +73,7 @@ const VIEW: &[&str] = &[
     "_actions_on",
     "_notes",
     "_replays",
+    "_count_follow_ups",
     "_history_of",
 ];
 const VIEW_FLEET: &[&str] = &[
@@ -87,7 +88,8 @@ const VIEW_FLEET: &[&str] = &[
     "_count_events",
 ];
 const OPERATE: &[&str] = &["_record_action", "_old_payload", "_finished_settings"];
-const STEER: &[&str] = &["_set_queue", "_set_paused", "_set_limit", "_set_drained", "_set_blocked"];
+const STEER: &[&str] =
+    &["_set_queue", "_remove_queue", "_set_paused", "_set_limit", "_set_drained", "_set_blocked"];
 const CHANGE: &[&str] = &["_cancel_tasks", "_reschedule_tasks", "_discard_tasks"];
 const SCHEDULE: &[&str] =
     &["_put_schedule", "_pause_schedule", "_remove_schedule", "_request_runs", "_schedule_payload"];

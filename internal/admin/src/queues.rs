@@ -1,11 +1,13 @@
-use anyhow::Result;
+use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
+use postrider_broker::Endpoints;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use sqlx::Row;
 use utoipa::ToSchema;
 
 use crate::{
-    Admin,
+    Admin, Missing,
     audit::Signature,
     limits::{Changes, Scope},
 };
@@ -50,6 +52,29 @@ impl Admin {
             self.write_limit(Scope::Queue, queue, &Changes::pausing(false)).await?;
         }
         Ok(self.session.commit().await?)
+    }
+
+    /// Removes a queue that has no unfinished task and no worker, from both servers.
+    pub async fn remove_queue(
+        &mut self,
+        queue: &str,
+        broker: &Endpoints,
+        signature: &Signature,
+    ) -> Result<()> {
+        // First, so that nothing changes if the broker is away.
+        let inspector = self.inspector(broker).await?;
+        self.begin_action(signature, "queues remove", json!({ "queue": queue })).await?;
+        let remove = sqlx::query("select postrider._remove_queue($1)").bind(queue);
+        let was_known: bool = self.session.fetch_one(remove).await?.try_get(0)?;
+        if !was_known && !inspector.has_work_queue(queue).await? {
+            self.session.abandon();
+            bail!(Missing(format!("there is no queue named {queue}; see `postrider queues list`")));
+        }
+        // If a task is enqueued meanwhile and its ticket goes too, the reconciler sends another.
+        self.session.commit().await?;
+        inspector.delete_work_queue(queue).await?;
+        inspector.close().await;
+        Ok(())
     }
 
     /// `verb` is for the audit trail.

@@ -12,6 +12,11 @@ use utoipa::ToSchema;
 
 use crate::{Admin, Conflict, Missing, audit::Signature, fields, selection::Selection, values};
 
+const REPLAYS: &str = "
+    select to_json(r)::text from (
+        select *, greatest(total - waiting - in_flight - succeeded - failed - expired, 0) as skipped
+        from postrider._replays($1, $2)) r";
+
 const DEFAULT_RATE: f64 = 100.0;
 const DEFAULT_IN_FLIGHT: i32 = 1000;
 const DEFAULT_TRIAL: i32 = 10;
@@ -105,6 +110,8 @@ pub struct Replay {
     pub succeeded: u64,
     pub failed: u64,
     pub expired: u64,
+    /// Tasks that were discarded, cancelled or replayed by someone else meanwhile.
+    pub skipped: u64,
     pub last_error: Option<String>,
     #[serde(skip_serializing)]
     pub is_blocked: bool,
@@ -140,7 +147,7 @@ impl Admin {
 
     /// Newest first.
     pub async fn replays(&mut self, after: Option<i64>, limit: u32) -> Result<Vec<Replay>> {
-        let list = sqlx::query("select to_json(r)::text from postrider._replays($1, $2) r");
+        let list = sqlx::query(REPLAYS);
         self.fetch(
             list.bind(after.map_or(i64::MAX, |after| after.saturating_sub(1))).bind(limit as i32),
         )
@@ -148,7 +155,7 @@ impl Admin {
     }
 
     pub async fn replay(&mut self, id: i64) -> Result<Replay> {
-        let find = sqlx::query("select to_json(r)::text from postrider._replays($1, 1) r").bind(id);
+        let find = sqlx::query(REPLAYS).bind(id).bind(1);
         Ok(self
             .fetch::<Replay>(find)
             .await?

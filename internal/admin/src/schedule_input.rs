@@ -42,12 +42,14 @@ pub struct ScheduleInput {
     pub payload: Option<Box<RawValue>>,
     /// Attempts after which a task is dead [default: 25]
     #[arg(long, value_name = "N")]
+    #[serde(deserialize_with = "crate::fields::whole_number")]
     pub max_attempts: Option<u32>,
     /// How long one attempt may run [default: 5m]
     #[arg(long, value_name = "DURATION")]
     pub timeout: Option<String>,
     /// Make each run this many tasks
     #[arg(long, value_name = "N")]
+    #[serde(deserialize_with = "crate::fields::whole_number")]
     pub shards: Option<u32>,
     /// Make each run one task for each of these values
     #[arg(long, value_name = "VALUES", value_delimiter = ',')]
@@ -69,6 +71,7 @@ pub struct ScheduleInput {
     pub misfire_grace: Option<String>,
     /// The most runs that `all` makes up for [default: 100]
     #[arg(long, value_name = "N")]
+    #[serde(deserialize_with = "crate::fields::whole_number")]
     pub misfire_cap: Option<u32>,
     /// When an earlier run has not ended: allow, skip, wait or replace [default: allow]
     #[arg(long, value_name = "POLICY")]

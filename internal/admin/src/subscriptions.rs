@@ -35,6 +35,7 @@ pub struct SubscriptionInput {
     pub queue: Option<String>,
     /// Attempts after which a task is dead [default: 25]
     #[arg(long, value_name = "N")]
+    #[serde(deserialize_with = "crate::fields::whole_number")]
     pub max_attempts: Option<u32>,
     /// How long one attempt may run [default: 5m]
     #[arg(long, value_name = "DURATION")]
@@ -162,6 +163,27 @@ impl Admin {
             no_such_subscription(name)
         );
         self.commit_with_broker(name, broker).await
+    }
+
+    /// Moves what waits in the subscriptions' queues of an earlier namespace, and deletes those.
+    /// Returns how many messages each had.
+    pub async fn retire_namespace(
+        &mut self,
+        earlier: &str,
+        broker: &Endpoints,
+    ) -> Result<Vec<u32>> {
+        ensure!(
+            earlier != self.namespace,
+            Usage(format!("{earlier} is this database's namespace"))
+        );
+        let (inspector, mut moved) = (self.inspector(broker).await?, Vec::new());
+        for Subscription { settings, .. } in self.subscriptions().await? {
+            // The new queue must be bound before the old one goes.
+            self.apply_to_broker(&settings.name, Some(broker)).await?.transpose()?;
+            moved.extend(inspector.take_over(&Topology::new(earlier), &settings.name).await?);
+        }
+        inspector.close().await;
+        Ok(moved)
     }
 
     /// As the broker says or, failing that, as a relay last saw.

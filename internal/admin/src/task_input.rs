@@ -2,28 +2,30 @@
 
 use std::collections::BTreeMap;
 
-use postrider_schema::internal::{check_metadata, to_checked_json};
+use postrider_schema::internal::{TaskSettings, check_metadata, to_checked_json};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
-use serde_json::{Value, value::RawValue};
+use serde_json::{Map, Value, json, value::RawValue};
 use utoipa::ToSchema;
+use uuid::Uuid;
 
 use crate::values;
 
 /// The arguments of the SQL function `postrider.enqueue`.
-#[derive(Deserialize, Serialize, ToSchema)]
+#[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with at least a kind")]
 pub struct TaskInput {
     pub(crate) kind: String,
-    // As text from here on, so that a payload of null stays apart from none.
+    // A payload of null stays apart from none.
     #[schema(value_type = Option<Value>)]
     #[serde(default, deserialize_with = "payload")]
-    payload: Option<String>,
+    payload: Option<Box<RawValue>>,
     pub(crate) queue: Option<String>,
     #[serde(default, deserialize_with = "time")]
     scheduled_at: Option<String>,
     #[serde(default, deserialize_with = "text_or_number")]
     key: Option<String>,
-    max_attempts: Option<i32>,
+    #[serde(default, deserialize_with = "crate::fields::whole_number")]
+    max_attempts: Option<u32>,
     #[serde(default, deserialize_with = "time")]
     expires_at: Option<String>,
     #[serde(default, deserialize_with = "duration")]
@@ -39,6 +41,10 @@ pub struct TaskInput {
     #[serde(default, deserialize_with = "duration")]
     key_ttl: Option<String>,
     replace: Option<bool>,
+    #[serde(default, deserialize_with = "duration")]
+    debounce: Option<String>,
+    #[serde(default, deserialize_with = "duration")]
+    debounce_max: Option<String>,
     on_dead: Option<String>,
     #[serde(default, deserialize_with = "text_or_number")]
     ordering_key: Option<String>,
@@ -46,10 +52,64 @@ pub struct TaskInput {
     metadata: Option<BTreeMap<String, String>>,
 }
 
-fn payload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<String>, D::Error> {
-    to_checked_json("payload", &Box::<RawValue>::deserialize(input)?)
-        .map(Some)
-        .map_err(D::Error::custom)
+/// The SQL type `_task_record`. The payload is apart, so that its numbers are not rounded.
+#[derive(Serialize)]
+struct Record<'a> {
+    #[serde(flatten)]
+    fields: Map<String, Value>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    payload: &'a Option<Box<RawValue>>,
+}
+
+impl TaskInput {
+    /// What PostgreSQL takes, which gives an absent field its default.
+    pub fn to_record(&self, id: Uuid) -> serde_json::Result<String> {
+        let on_dead = self.on_dead.clone().map(|kind| {
+            let plain = TaskSettings::of_kind(kind);
+            TaskSettings { queue: self.queue.clone().unwrap_or(plain.queue), ..plain }
+        });
+        let fields = [
+            ("id", json!(id)),
+            ("kind", json!(self.kind)),
+            ("queue", json!(self.queue)),
+            ("scheduled_at", json!(self.scheduled_at)),
+            ("expires_at", json!(self.expires_at)),
+            ("key", json!(self.key)),
+            ("key_ttl", json!(self.key_ttl)),
+            ("replaces", json!(self.replace)),
+            ("debounce", json!(self.debounce)),
+            ("debounce_max", json!(self.debounce_max)),
+            ("ordering_key", json!(self.ordering_key)),
+            ("max_attempts", json!(self.max_attempts)),
+            ("backoff_base", json!(self.backoff_base)),
+            ("backoff_cap", json!(self.backoff_cap)),
+            ("jitter", json!(self.jitter)),
+            ("timeout", json!(self.timeout)),
+            ("on_dead", json!(on_dead)),
+            ("correlation_id", json!(self.correlation_id)),
+            ("metadata", json!(self.metadata)),
+            ("traceparent", json!(self.traceparent.as_deref().and_then(valid_traceparent))),
+            ("joins_trace", json!(true)),
+        ];
+        let given = fields.into_iter().filter(|(_, value)| !value.is_null());
+        let fields = given.map(|(name, value)| (name.to_owned(), value)).collect();
+        serde_json::to_string(&Record { fields, payload: &self.payload })
+    }
+}
+
+/// As `_valid_traceparent`: a malformed header is ignored.
+fn valid_traceparent(header: &str) -> Option<String> {
+    let header = header.trim().to_ascii_lowercase();
+    let is_valid = header.starts_with("00-")
+        && header.split('-').map(str::len).eq([2, 32, 16, 2])
+        && header.bytes().all(|byte| byte == b'-' || byte.is_ascii_hexdigit());
+    is_valid.then_some(header)
+}
+
+fn payload<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Box<RawValue>>, D::Error> {
+    let json = to_checked_json("payload", &Box::<RawValue>::deserialize(input)?)
+        .map_err(D::Error::custom)?;
+    RawValue::from_string(json).map(Some).map_err(D::Error::custom)
 }
 
 fn metadata<'de, D: Deserializer<'de>>(

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use chrono::{DateTime, NaiveDate, NaiveTime, Utc};
+use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
 use postrider_schema::{
     TaskState,
     internal::{MAX_DURATION, check_key, check_metadata, check_name, to_checked_json},
@@ -35,42 +35,62 @@ pub fn rate(text: &str) -> Result<f64, String> {
         .ok_or("write a rate above zero, like 50/s or 100/m".to_owned())
 }
 
-/// An RFC 3339 time, or a date, which means its midnight in UTC.
-pub fn time(text: &str) -> Result<DateTime<Utc>, String> {
-    let text = text.trim();
-    let date = ["%Y-%m-%d", "%Y/%m/%d"]
-        .iter()
-        .find_map(|format| NaiveDate::parse_from_str(text, format).ok());
+/// A time or a date. Without a zone it is in UTC.
+fn calendar_time(text: &str) -> Option<DateTime<Utc>> {
     // 01/02/03 would pass for the year 1.
-    let date = date.filter(|_| text.bytes().take(4).all(|byte| byte.is_ascii_digit()));
-    let time = text
-        .parse::<DateTime<Utc>>()
-        .or_else(|_| DateTime::parse_from_str(text, "%FT%R%#z").map(Into::into));
-    let time = time.ok().or(date.map(|date| date.and_time(NaiveTime::MIN).and_utc()));
-    let time = time.ok_or(
-        "write a time with its zone, like 2027-03-14T07:00:00Z, or a date, like 2027-03-14",
-    )?;
+    if !text.get(..4)?.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    let text = text.to_uppercase().replace('/', "-");
+    let text = text.trim_end_matches("UTC").trim_end().replacen(' ', "T", 1);
+    let zoned = ["%FT%T%.f %#z", "%FT%R %#z"]
+        .iter()
+        .find_map(|format| DateTime::parse_from_str(&text, format).ok());
+    let plain = ["%FT%T%.f", "%FT%R"]
+        .iter()
+        .find_map(|format| NaiveDateTime::parse_from_str(&text, format).ok());
+    let midnight = NaiveDate::parse_from_str(&text, "%F").ok().map(NaiveDateTime::from);
+    zoned.map(Into::into).or(plain.or(midnight).map(|time| time.and_utc()))
+}
+
+/// Which way a bare duration points.
+#[derive(Clone, Copy)]
+enum Direction {
+    Past,
+    Future,
+}
+
+fn moment(text: &str, bare: Direction) -> Result<DateTime<Utc>, String> {
+    let text = text.trim().to_lowercase();
+    let (length, direction) = match text.strip_suffix("ago").or(text.strip_prefix('-')) {
+        Some(length) => (length, Direction::Past),
+        None => match text.strip_prefix("in ").or(text.strip_prefix('+')) {
+            Some(length) => (length, Direction::Future),
+            None => (&*text, bare),
+        },
+    };
+    let time = match (duration(length), direction) {
+(Ok(length), Direction::Past) => (Utc::now() - length).max(DateTime::UNIX_EPOCH),
+(Ok(length), Direction::Future) => Utc::now() + length,
+(Err(_), _) if text == "now" => Utc::now(),
+(Err(_), _) => calendar_time(&text).ok_or("write a time like 2027-03-14 07:00 (UTC, unless you add a zone), a date like 2027-03-14, now, or a duration like 2h")?,
+};
     postrider_schema::internal::checked_time("a time", time.into())
 }
 
-/// A [`time`], or a duration ago.
-pub fn past_time(text: &str) -> Result<DateTime<Utc>, String> {
-    match duration(text.trim().trim_end_matches("ago")) {
-        Ok(ago) => Ok(Utc::now() - ago),
-        Err(_) => time(text).map_err(|problem| format!("{problem}, or a duration ago, like 1h")),
-    }
+/// A time, a date, `now`, or a duration from now.
+pub fn time(text: &str) -> Result<DateTime<Utc>, String> {
+    moment(text, Direction::Future)
 }
 
-/// `now`, a [`time`], or a duration from now.
+/// The same, but a bare duration means that long ago.
+pub fn past_time(text: &str) -> Result<DateTime<Utc>, String> {
+    moment(text, Direction::Past)
+}
+
+/// A [`time`] to move tasks to. Any past time means now by the database's clock, whatever ours says.
 pub fn coming_time(text: &str) -> Result<DateTime<Utc>, String> {
-    let text = text.trim().to_lowercase();
-    match duration(text.trim_start_matches("in ").trim_start_matches('+')) {
-        Ok(delay) => Ok(Utc::now() + delay),
-        // A past time means now, by the database's clock.
-        Err(_) if text == "now" => Ok(DateTime::UNIX_EPOCH),
-        Err(_) => time(&text.to_uppercase())
-            .map_err(|problem| format!("{problem}, or now, or a duration from now, like 1h")),
-    }
+    if text.trim().eq_ignore_ascii_case("now") { Ok(DateTime::UNIX_EPOCH) } else { time(text) }
 }
 
 /// From 0 to 1. A bare number is refused, since 1 might mean either 1% or all.
@@ -99,7 +119,8 @@ pub fn choice<T: DeserializeOwned>(text: &str) -> Result<T, String> {
 /// serde's message without its position.
 pub fn cause_of(error: &serde_json::Error) -> String {
     let text = error.to_string();
-    text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause).to_owned()
+    let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
+    cause.replace("expected f64", "expected a number")
 }
 
 /// Short text for the audit trail.
@@ -168,11 +189,29 @@ mod tests {
             "2027-03-14 02:00:00+02:00",
             "2027-03-14t00:00:00z",
             "2027-03-14T00:00Z",
+            "2027-03-14 00:00",
+            "2027/03/14 00:00:00.0 utc",
+            "2027-03-14 01:00 +01:00",
         ] {
             assert_eq!(time(text), Ok(midnight), "{text}");
         }
-        for text in ["2027-03-14 07:00:00", "03/04/2027", "01/02/03", "2027-02-30"] {
-            assert!(time(text).unwrap_err().contains("with its zone"), "{text}");
+        for text in ["2027-03-14 07:00 CET", "03/04/2027", "01/02/03", "2027-02-30"] {
+            assert!(time(text).unwrap_err().contains("like 2027-03-14 07:00"), "{text}");
         }
+    }
+
+    #[test]
+    fn a_bare_duration_points_the_way_that_fits_its_flag() {
+        let hours = |time: Result<DateTime<Utc>, String>| {
+            ((time.unwrap() - Utc::now()).as_seconds_f64() / 3600.0).round()
+        };
+        assert_eq!(
+            ["2h", "NOW", "2h ago", "in 2h"].map(|text| hours(time(text))),
+            [2.0, 0.0, -2.0, 2.0]
+        );
+        assert_eq!(
+            ["2h", "now", "-2h", "+2h"].map(|text| hours(past_time(text))),
+            [-2.0, 0.0, -2.0, 2.0]
+        );
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::error::DEADLINE;
 
-const PERSISTENT: u8 = 2;
+pub(crate) const PERSISTENT: u8 = 2;
 
 /// What became of a published message.
 #[derive(Clone, Debug, Eq, PartialEq)]

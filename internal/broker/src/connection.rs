@@ -7,6 +7,7 @@ use crate::{
     Endpoints, Error,
     endpoint::Endpoint,
     error::{DEADLINE, in_time},
+    inflow::{self, Backlog},
 };
 
 /// One connection, opened on first use and again after it fails, to whichever node answers.
@@ -20,6 +21,7 @@ pub struct Broker {
 #[derive(Default)]
 struct State {
     connection: Option<Connection>,
+    backlog: Arc<Backlog>,
     next_node: usize,
 }
 
@@ -34,7 +36,7 @@ impl Broker {
         let connection =
             match state.connection.take().filter(|connection| connection.status().connected()) {
                 Some(connection) => connection,
-                None => self.connect(&mut state.next_node).await?,
+                None => self.connect(&mut state).await?,
             };
         // A blocked connection is kept: the broker would block the next too, and never see it
         // close.
@@ -49,11 +51,12 @@ impl Broker {
         channel
     }
 
-    async fn connect(&self, next_node: &mut usize) -> Result<Connection, Error> {
+    async fn connect(&self, state: &mut State) -> Result<Connection, Error> {
         let mut failure = Error::Timeout(DEADLINE);
-        for (index, endpoint) in self.endpoints.starting_at(*next_node) {
-            *next_node = index + 1;
-            match self.connect_to(endpoint).await {
+        for (index, endpoint) in self.endpoints.starting_at(state.next_node) {
+            state.next_node = index + 1;
+            state.backlog = Arc::default();
+            match self.connect_to(endpoint, &state.backlog).await {
                 Ok(connection) => return Ok(connection),
                 Err(error) => failure = error,
             }
@@ -61,20 +64,31 @@ impl Broker {
         Err(failure)
     }
 
-    async fn connect_to(&self, endpoint: &Endpoint) -> Result<Connection, Error> {
+    async fn connect_to(
+        &self,
+        endpoint: &Endpoint,
+        backlog: &Arc<Backlog>,
+    ) -> Result<Connection, Error> {
         let properties =
             ConnectionProperties::default().with_connection_name(self.name.as_str().into());
-        let runtime = lapin::runtime::default_runtime()?;
-        let opening = Connection::connect_uri_with_config(
-            endpoint.uri.clone(),
-            properties,
-            endpoint.tls()?,
-            runtime,
-        );
-        let opened = timeout(DEADLINE, opening)
+        let opening =
+            inflow::connect(endpoint.uri.clone(), properties, endpoint.tls()?, Arc::clone(backlog));
+        let opened = timeout(endpoint.connect_deadline(), opening)
             .await
             .unwrap_or_else(|elapsed| Err(io::Error::from(elapsed).into()));
         opened.map_err(|cause| Error::Connect { address: endpoint.address(), cause })
+    }
+
+    /// That of the current connection.
+    pub(crate) async fn backlog(&self) -> Arc<Backlog> {
+        Arc::clone(&self.state.lock().await.backlog)
+    }
+
+    /// Gives the connection up without waiting for the broker. The next use opens another.
+    pub async fn disconnect(&self) {
+        let mut state = self.state.lock().await;
+        state.backlog.lift_limit();
+        state.connection = None;
     }
 
     pub(crate) async fn is_blocked(&self) -> bool {

@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use futures_util::{FutureExt, StreamExt};
 use lapin::{
     Channel,
@@ -5,7 +7,7 @@ use lapin::{
     types::FieldTable,
 };
 
-use crate::{Broker, Error, Received, Ticket, Topology, error::in_time};
+use crate::{Broker, Error, Received, Ticket, Topology, error::in_time, inflow::Backlog};
 
 /// The most that a quorum queue hands one consumer.
 pub const MAX_PREFETCH: u16 = 2000;
@@ -36,6 +38,7 @@ impl Delivery {
 pub struct Consumer {
     messages: lapin::Consumer,
     channel: Channel,
+    backlog: Option<Arc<Backlog>>,
 }
 
 impl Consumer {
@@ -49,25 +52,30 @@ impl Consumer {
         let channel = broker.channel().await?;
         topology.declare_shared(&channel).await?;
         topology.declare_work_queue(&channel, queue).await?;
-        Self::start(channel, topology.work_queue(queue), prefetch).await
+        Self::start(channel, topology.work_queue(queue), prefetch, None).await
     }
 
     pub(crate) async fn start(
         channel: Channel,
         queue: String,
         prefetch: u16,
+        backlog: Option<Arc<Backlog>>,
     ) -> Result<Self, Error> {
         in_time(channel.basic_qos(prefetch, BasicQosOptions::default())).await?;
         let options = BasicConsumeOptions::default();
         let messages =
             in_time(channel.basic_consume(queue.into(), "".into(), options, FieldTable::default()))
                 .await?;
-        Ok(Self { messages, channel })
+        Ok(Self { messages, channel, backlog })
     }
 
     /// Waits for a message; heartbeats bound the wait on a dead connection. It is safe to cancel.
     pub async fn next(&mut self) -> Result<Delivery, Error> {
-        Ok(Delivery(self.messages.next().await.ok_or(Error::Cancelled)??))
+        let message = self.messages.next().await.ok_or(Error::Cancelled)??;
+        if let Some(backlog) = &self.backlog {
+            backlog.take(message.data.len());
+        }
+        Ok(Delivery(message))
     }
 
     /// Acks this message and every earlier one. The tag must not have been acked or parked.
@@ -91,6 +99,9 @@ impl Drop for Consumer {
     /// active consumer would hand later messages to the next one, before those that this one still
     /// holds.
     fn drop(&mut self) {
+        if let Some(backlog) = &self.backlog {
+            backlog.lift_limit();
+        }
         // The first poll sends it.
         let _ = self.channel.close(200, "handing back".into()).now_or_never();
     }

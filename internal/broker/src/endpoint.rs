@@ -1,4 +1,4 @@
-use std::{fmt, fs, sync::Arc};
+use std::{fmt, fs, sync::Arc, time::Duration};
 
 use lapin::{
     tcp::{OwnedIdentity, OwnedTLSConfig},
@@ -10,7 +10,7 @@ use crate::Error;
 
 /// A silent connection is given up after two of these.
 const HEARTBEAT_SECONDS: u16 = 10;
-const CONNECT_MILLISECONDS: u64 = 5000;
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
 /// The nodes that an `AMQP_URL` names. There is at least one.
 #[derive(Clone, Debug)]
@@ -19,7 +19,7 @@ pub struct Endpoints(Arc<[Endpoint]>);
 impl Endpoints {
     /// Reads comma-separated URLs. No error repeats them, since they hold passwords.
     pub fn parse(urls: &str) -> Result<Self, Error> {
-        let urls = urls.split(',').map(str::trim).filter(|url| !url.is_empty());
+        let urls = split_list(urls).into_iter().map(str::trim).filter(|url| !url.is_empty());
         let endpoints =
             urls.map(Endpoint::parse).collect::<Result<Arc<[_]>, _>>().map_err(Error::Url)?;
         if endpoints.is_empty() {
@@ -35,6 +35,29 @@ impl Endpoints {
     }
 }
 
+/// A comma may also stand in a password, so it parts URLs only where another one, or none, follows.
+fn split_list(urls: &str) -> Vec<&str> {
+    let (mut parts, mut start) = (Vec::new(), 0);
+    for (comma, _) in urls.match_indices(',') {
+        let next = urls[comma + 1..].trim_start_matches([',', ' ', '\t', '\r', '\n']);
+        let scheme = next.split_once("://").map(|(scheme, _)| scheme.to_ascii_lowercase());
+        if next.is_empty() || matches!(scheme.as_deref(), Some("amqp" | "amqps")) {
+            parts.push(&urls[start..comma]);
+            start = comma + 1;
+        }
+    }
+    parts.push(&urls[start..]);
+    parts
+}
+
+/// Whether a password seems to hold a character that ends a URL's host.
+fn has_unescaped_password(url: &str) -> bool {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    rest.split_once(['/', '?', '#']).is_some_and(|(authority, after)| {
+        authority.contains(':') && !authority.contains('@') && after.contains('@')
+    })
+}
+
 pub(crate) struct Endpoint {
     pub(crate) uri: AMQPUri,
     authority_file: Option<String>,
@@ -46,8 +69,13 @@ impl Endpoint {
         let malformed = |cause: &str| {
             format!("the broker's URL must read amqp[s]://user:password@host:port/vhost ({cause})")
         };
+        if has_unescaped_password(text) {
+            return Err(malformed("in a password, write / as %2F, ? as %3F and # as %23"));
+        }
         let mut url = Url::parse(text).map_err(|error| malformed(&error.to_string()))?;
-        if !["amqp", "amqps"].contains(&url.scheme()) || url.host_str().is_none_or(str::is_empty) {
+        if !["amqp", "amqps"].contains(&url.scheme())
+            || url.host_str().is_none_or(|host| host.is_empty() || host.contains(','))
+        {
             return Err(malformed("the scheme or host is wrong"));
         }
         // By the standard this names the vhost "", which nobody has.
@@ -57,7 +85,6 @@ impl Endpoint {
         let mut uri: AMQPUri =
             url.as_str().parse().map_err(|_| malformed("a parameter or escape is wrong"))?;
         uri.query.heartbeat.get_or_insert(HEARTBEAT_SECONDS);
-        uri.query.connection_timeout.get_or_insert(CONNECT_MILLISECONDS);
 
         let parameter = |wanted| {
             url.query_pairs().find(|(name, _)| name == wanted).map(|(_, value)| value.into_owned())
@@ -92,6 +119,10 @@ impl Endpoint {
         })
     }
 
+    pub(crate) fn connect_deadline(&self) -> Duration {
+        self.uri.query.connection_timeout().unwrap_or(CONNECT_DEADLINE)
+    }
+
     pub(crate) fn address(&self) -> String {
         format!("{}:{}", self.uri.authority.host, self.uri.authority.port)
     }
@@ -116,6 +147,17 @@ mod tests {
         let vhosts: Vec<_> =
             endpoints.starting_at(1).map(|(_, endpoint)| endpoint.uri.vhost.as_str()).collect();
         assert_eq!(vhosts, ["prod", "/"]);
+    }
+
+    #[test]
+    fn a_password_may_hold_reserved_characters() {
+        let endpoints = Endpoints::parse("amqp://u:a,b@c%2F@one,amqp://u:a:b@two").unwrap();
+        let passwords: Vec<_> =
+            endpoints.0.iter().map(|node| &node.uri.authority.userinfo.password).collect();
+        assert_eq!(passwords, ["a,b@c/", "a:b"]);
+        for url in ["amqp://u:12/secret@mq", "amqp://u:#secret@mq", "amqp://u:a?secret@mq"] {
+            assert!(Endpoints::parse(url).unwrap_err().to_string().contains("%2F"), "{url}");
+        }
     }
 
     #[test]

@@ -27,6 +27,10 @@ pub enum Error {
     /// The broker ended a consumer.
     #[error("RabbitMQ cancelled the consumer, as it does when a queue is deleted")]
     Cancelled,
+    /// Going on would lose messages.
+    #[error("{0}")]
+    Refused(String),
+
     /// A channel or the connection failed.
     #[error("RabbitMQ: {0}")]
     Failed(#[from] lapin::Error),
@@ -48,7 +52,7 @@ impl Error {
     pub fn unreachable_server(&self) -> Option<&'static str> {
         let is_refusal = match self {
             Self::Failed(_) => self.is_not_found() || self.is_misconfiguration(),
-            Self::Url(_) | Self::Cancelled => true,
+            Self::Url(_) | Self::Cancelled | Self::Refused(_) => true,
             Self::Connect { .. } | Self::Timeout(_) | Self::Blocked => false,
         };
         (!is_refusal).then_some("RabbitMQ")
@@ -59,6 +63,12 @@ impl Error {
         match self {
             Self::Url(_) => true,
             Self::Connect { cause, .. } | Self::Failed(cause) => match cause.kind() {
+                // A virtual host or a user at its limit of connections or channels may get room.
+                ErrorKind::ProtocolError(refusal)
+                    if refusal.get_message().as_str().contains("limit (") =>
+                {
+                    false
+                }
                 ErrorKind::ProtocolError(refusal) => {
                     [ACCESS_REFUSED, PRECONDITION_FAILED, NOT_ALLOWED].contains(&refusal.get_id())
                 }
@@ -66,7 +76,7 @@ impl Error {
                 ErrorKind::IOError(error) => error.kind() == io::ErrorKind::InvalidData,
                 _ => false,
             },
-            Self::Timeout(_) | Self::Blocked | Self::Cancelled => false,
+            Self::Timeout(_) | Self::Blocked | Self::Cancelled | Self::Refused(_) => false,
         }
     }
 }

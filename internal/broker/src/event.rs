@@ -6,21 +6,13 @@ use std::time::Duration;
 use chrono::{DateTime, SecondsFormat, Utc};
 use lapin::{
     BasicProperties,
-    message::Delivery,
     types::{AMQPValue, FieldTable, ShortString, ShortStringError},
 };
-use postrider_schema::internal::{
-    MAX_ERROR_BYTES, MAX_JSON_BYTES, MAX_KEY_BYTES, storable_text, to_checked_json,
-};
-use serde::Serialize;
-use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use crate::confirms::Message;
 
-const RETENTION: &str = "postrider-retention";
-/// Room for the indentation of a payload at its limit.
-const MAX_BODY_BYTES: usize = 2 * MAX_JSON_BYTES;
+pub(crate) const RETENTION: &str = "postrider-retention";
 
 /// An event on its way to an exchange.
 #[derive(Debug)]
@@ -71,76 +63,4 @@ impl<'a> Event<'a> {
             properties: BasicProperties::default().with_headers(headers),
         })
     }
-}
-
-/// A message from any publisher, as far as a task needs it. All of its text can be stored.
-#[derive(Debug, Serialize)]
-pub struct Received {
-    /// Without one, a repeat cannot be told from a new message.
-    pub id: Option<String>,
-    topic: String,
-    source: Option<String>,
-    ordering_key: Option<String>,
-    correlation_id: Option<String>,
-    traceparent: Option<String>,
-    tracestate: Option<String>,
-    /// How long its publisher may send it again, if it says so.
-    #[serde(skip)]
-    pub retention: Option<Duration>,
-    /// Checked JSON.
-    #[serde(skip)]
-    pub payload: String,
-}
-
-impl Received {
-    pub(crate) fn read(message: &Delivery) -> Result<Self, String> {
-        let properties = &message.properties;
-        let header = |name: &str| properties.headers().as_ref()?.inner().get(name);
-        let text = |name: &str| header(name)?.as_long_string().map(ToString::to_string);
-        // The binding allows either separator.
-        let attribute = |name: &str| {
-            text(&format!("cloudEvents_{name}")).or_else(|| text(&format!("cloudEvents:{name}")))
-        };
-        let short = |text: &Option<ShortString>| {
-            text.as_ref().map(ToString::to_string).filter(|text| !text.is_empty())
-        };
-        let cut = |text: Option<String>, bytes| {
-            text.filter(|text| !text.is_empty()).map(|text| storable_text(&text, bytes))
-        };
-        let seconds = header(RETENTION).and_then(AMQPValue::as_long_long_int);
-        Ok(Self {
-            payload: payload_of(&message.data)?,
-            id: cut(short(properties.message_id()).or_else(|| attribute("id")), MAX_ERROR_BYTES),
-            topic: storable_text(
-                &attribute("type").unwrap_or_else(|| message.routing_key.to_string()),
-                MAX_KEY_BYTES,
-            ),
-            source: cut(attribute("source"), MAX_KEY_BYTES),
-            ordering_key: cut(attribute("partitionkey"), MAX_ERROR_BYTES),
-            correlation_id: cut(
-                attribute("correlationid").or_else(|| short(properties.correlation_id())),
-                MAX_KEY_BYTES,
-            ),
-            traceparent: cut(
-                text("traceparent").or_else(|| attribute("traceparent")),
-                MAX_KEY_BYTES,
-            ),
-            tracestate: cut(
-                text("tracestate").filter(|state| state.len() <= MAX_KEY_BYTES),
-                MAX_KEY_BYTES,
-            ),
-            retention: seconds.and_then(|seconds| seconds.try_into().ok()).map(Duration::from_secs),
-        })
-    }
-}
-
-/// The reason for a refusal never quotes the message.
-pub(crate) fn payload_of(body: &[u8]) -> Result<String, String> {
-    if body.len() > MAX_BODY_BYTES {
-        return Err("the payload is larger than the limit of 1 MiB".to_owned());
-    }
-    let json = serde_json::from_slice::<&RawValue>(
-        body.strip_prefix("\u{FEFF}".as_bytes()).unwrap_or(body),
-    );
-    to_checked_json("payload", &json.map_err(|error| format!("it is not JSON ({error})"))?)
 }

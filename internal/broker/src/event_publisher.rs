@@ -122,7 +122,7 @@ impl EventPublisher {
             return Ok(channel.clone());
         }
         let channel = self.broker.channel().await?;
-        prepare_event_exchange(&channel, exchange).await?;
+        prepare_event_exchange(&self.broker, &channel, exchange).await?;
         in_time(channel.confirm_select(ConfirmSelectOptions::default())).await?;
         Ok(channel)
     }

@@ -2,33 +2,26 @@
 
 use std::time::Duration;
 
+use futures_util::StreamExt;
 use lapin::{
-    BasicProperties, Channel,
+    BasicProperties, Channel, Confirmation, Queue,
     message::Delivery,
-    options::{BasicGetOptions, QueueDeclareOptions},
+    options::{BasicGetOptions, BasicPublishOptions, QueueDeclareOptions},
     types::{AMQPValue, FieldTable},
 };
 use tokio::time::timeout;
 
-use crate::{Broker, Error, Route, Ticket, Topology, error::in_time, event::payload_of};
+use crate::{
+    Broker, Error, Route, Topology,
+    confirms::PERSISTENT,
+    error::in_time,
+    parked::{Parked, last_death},
+    received::FIRST_ROUTING_KEY,
+};
 
 /// RabbitMQ says at once that it blocks a publisher, and may then never confirm.
 const PROBE_PATIENCE: Duration = Duration::from_millis(500);
-
-/// A message in the parking queue.
-#[derive(Debug)]
-pub struct Parked {
-    /// The work queue that it was sent to, or its topic.
-    pub routing_key: String,
-    /// The subscription that it came from, if it is an event.
-    pub subscription: Option<String>,
-    /// Why it was parked.
-    pub reason: String,
-    /// When, in seconds since 1970.
-    pub at: Option<u64>,
-    /// The message.
-    pub body: Vec<u8>,
-}
+const PREFETCH: u16 = 10;
 
 /// A channel on which nothing is consumed for good.
 #[derive(Debug)]
@@ -43,6 +36,7 @@ impl Inspector {
     pub async fn open(broker: Broker, topology: Topology) -> Result<Self, Error> {
         let channel = broker.channel().await?;
         topology.declare_shared(&channel).await?;
+        in_time(channel.confirm_select(Default::default())).await?;
         Ok(Self { broker, topology, channel })
     }
 
@@ -59,14 +53,114 @@ impl Inspector {
     pub async fn parked(self, limit: usize) -> Result<Vec<Parked>, Error> {
         let mut parked = Vec::new();
         while parked.len() < limit {
-            let next = self
-                .channel
-                .basic_get(self.topology.parking().into(), BasicGetOptions { no_ack: false });
-            let Some(message) = in_time(next).await? else { break };
-            parked.push(Parked::of(message.delivery, &self.topology));
+            let Some(message) = self.next_parked().await? else { break };
+            parked.push(Parked::of(message, &self.topology));
         }
         self.close().await;
         Ok(parked)
+    }
+
+    /// Sends parked messages back to their queues, or only a subscription's, and returns how many.
+    /// One whose queue is gone or full stays parked.
+    pub async fn retry_parked(&self, subscription: Option<&str>) -> Result<u32, Error> {
+        let wanted = subscription.map(|name| self.topology.subscription_queue(name));
+        let mut sent = 0;
+        // Those that are parked again meanwhile come after these.
+        for _ in 0..self.parked_count().await? {
+            let Some(message) = self.next_parked().await? else { break };
+            if let Some(queue) = last_death(&message, "queue")
+                && wanted.as_ref().is_none_or(|wanted| *wanted == queue)
+            {
+                sent += u32::from(self.forward(message, &queue).await?);
+            }
+        }
+        Ok(sent)
+    }
+
+    /// Whether a work queue exists.
+    pub async fn has_work_queue(&self, queue: &str) -> Result<bool, Error> {
+        Ok(self.find(&self.topology.work_queue(queue)).await?.is_some())
+    }
+
+    /// Deletes a work queue, with its tickets.
+    pub async fn delete_work_queue(&self, queue: &str) -> Result<(), Error> {
+        self.delete(self.topology.work_queue(queue)).await
+    }
+
+    /// Moves the messages of a subscription's queue under an earlier namespace to its present one,
+    /// and deletes that queue. Returns how many it moved, or nothing if there is no such queue.
+    pub async fn take_over(
+        &self,
+        earlier: &Topology,
+        subscription: &str,
+    ) -> Result<Option<u32>, Error> {
+        let (old, new) = (
+            earlier.subscription_queue(subscription),
+            self.topology.subscription_queue(subscription),
+        );
+        let Some(found) = self.find(&old).await? else { return Ok(None) };
+        if found.consumer_count() > 0 {
+            return Err(Error::Refused(format!("a relay still serves {old}")));
+        }
+        in_time(self.channel.basic_qos(PREFETCH, Default::default())).await?;
+        let consume = self.channel.basic_consume(
+            old.as_str().into(),
+            "".into(),
+            Default::default(),
+            FieldTable::default(),
+        );
+        let mut messages = in_time(consume).await?;
+        // Later messages have reached the new queue too.
+        for _ in 0..found.message_count() {
+            let message = in_time(async { messages.next().await.transpose() })
+                .await?
+                .ok_or(Error::Cancelled)?;
+            if !self.forward(message, &new).await? {
+                return Err(Error::Refused(format!("{new} takes no more messages")));
+            }
+        }
+        self.delete(old).await?;
+        Ok(Some(found.message_count()))
+    }
+
+    /// On a channel of its own, since a missing queue closes that.
+    async fn find(&self, queue: &str) -> Result<Option<Queue>, Error> {
+        let (probe, passive) =
+            (self.broker.channel().await?, QueueDeclareOptions::default().passive());
+        match in_time(probe.queue_declare(queue.into(), passive, FieldTable::default())).await {
+            Err(error) if error.is_not_found() => Ok(None),
+            found => found.map(Some),
+        }
+    }
+
+    async fn delete(&self, queue: String) -> Result<(), Error> {
+        in_time(self.channel.queue_delete(queue.into(), Default::default())).await.map(drop)
+    }
+
+    /// It goes back to its queue unless it is acked.
+    async fn next_parked(&self) -> Result<Option<Delivery>, Error> {
+        let next = self
+            .channel
+            .basic_get(self.topology.parking().into(), BasicGetOptions { no_ack: false });
+        Ok(in_time(next).await?.map(|message| message.delivery))
+    }
+
+    /// Acks a message once another queue has a copy. Returns whether that queue took it.
+    async fn forward(&self, message: Delivery, queue: &str) -> Result<bool, Error> {
+        let options = BasicPublishOptions { mandatory: true, immediate: false };
+        let copy = self.channel.basic_publish(
+            "".into(),
+            queue.into(),
+            options,
+            &message.data,
+            properties_of_copy(&message),
+        );
+        let is_taken =
+            matches!(in_time(async { copy.await?.await }).await?, Confirmation::Ack(None));
+        if is_taken {
+            in_time(message.ack(Default::default())).await?;
+        }
+        Ok(is_taken)
     }
 
     /// Deletes all parked messages, and returns how many there were.
@@ -77,7 +171,6 @@ impl Inspector {
     /// Whether a memory or disk alarm blocks publishers. RabbitMQ tells only those that publish,
     /// so this sends an empty message to no queue.
     pub async fn has_alarm(self) -> Result<bool, Error> {
-        in_time(self.channel.confirm_select(Default::default())).await?;
         let exchange = self.topology.exchange(Route::Direct).into();
         let probe = self.channel.basic_publish(
             exchange,
@@ -101,29 +194,28 @@ impl Inspector {
     }
 }
 
-impl Parked {
-    fn of(message: Delivery, topology: &Topology) -> Self {
-        let headers = message.properties.headers().as_ref();
-        let deaths = headers.and_then(|headers| headers.inner().get("x-death")?.as_array());
-        let last_death = deaths.and_then(|deaths| deaths.as_slice().first()?.as_field_table());
-        let queue = last_death
-            .and_then(|death| death.inner().get("queue")?.as_long_string())
-            .map(ToString::to_string);
-        let subscription = queue.and_then(|queue| {
-            Some(queue.strip_prefix(&topology.subscription_queue(""))?.to_owned())
-        });
-        let reason = match subscription {
-            Some(_) => payload_of(&message.data).err(),
-            None => Ticket::decode(&message.data).err().map(str::to_owned),
-        };
-        Self {
-            routing_key: message.routing_key.to_string(),
-            subscription,
-            reason: reason.unwrap_or("it was returned to its queue too often".to_owned()),
-            at: last_death
-                .and_then(|death| death.inner().get("time"))
-                .and_then(AMQPValue::as_timestamp),
-            body: message.data,
+/// What a subscriber reads, without the broker's own notes on the message's past.
+fn properties_of_copy(message: &Delivery) -> BasicProperties {
+    let old = &message.properties;
+    let mut headers = FieldTable::default();
+    headers.insert(
+        FIRST_ROUTING_KEY.into(),
+        AMQPValue::LongString(message.routing_key.as_str().into()),
+    );
+    for (name, value) in old.headers().iter().flat_map(FieldTable::inner) {
+        if !name.as_str().starts_with("x-") {
+            headers.insert(name.clone(), value.clone());
         }
     }
+    let mut copy = BasicProperties::default().with_headers(headers).with_delivery_mode(PERSISTENT);
+    if let Some(id) = old.message_id() {
+        copy = copy.with_message_id(id.clone());
+    }
+    if let Some(id) = old.correlation_id() {
+        copy = copy.with_correlation_id(id.clone());
+    }
+    if let Some(content_type) = old.content_type() {
+        copy = copy.with_content_type(content_type.clone());
+    }
+    copy
 }

@@ -6,6 +6,8 @@ use serde::Deserialize;
 
 use crate::{Broker, Consumer, Error, Topology, error::in_time, topology::prepare_event_exchange};
 
+const PREFETCH_BYTES: usize = 4 << 20;
+
 /// An exchange and a topic pattern, both checked.
 type Binding = (String, String);
 
@@ -31,7 +33,7 @@ impl SubscriptionQueue {
             return in_time(channel.queue_delete(queue(), QueueDeleteOptions::default())).await;
         }
         for (exchange, _) in &self.bindings {
-            prepare_event_exchange(&channel, exchange).await?;
+            prepare_event_exchange(broker, &channel, exchange).await?;
         }
         let waiting = topology.declare_subscription_queue(&channel, &self.name).await?;
         for (exchange, topic) in self.bindings.iter().cloned() {
@@ -58,13 +60,16 @@ impl SubscriptionQueue {
     }
 
     /// Of all its consumers, the queue serves one at a time, which keeps its messages in order.
+    /// `broker` must serve nothing else.
     pub async fn consume(
         &self,
         broker: &Broker,
         topology: &Topology,
         prefetch: u16,
     ) -> Result<Consumer, Error> {
-        Consumer::start(broker.channel().await?, topology.subscription_queue(&self.name), prefetch)
+        let (channel, backlog) = (broker.channel().await?, broker.backlog().await);
+        backlog.limit_to(PREFETCH_BYTES);
+        Consumer::start(channel, topology.subscription_queue(&self.name), prefetch, Some(backlog))
             .await
     }
 }

@@ -120,10 +120,20 @@ impl Topology {
     }
 }
 
-/// Declares the shared exchange. Any other is its owner's to declare, and is only looked for.
-pub(crate) async fn prepare_event_exchange(channel: &Channel, name: &str) -> Result<(), Error> {
+/// Declares the shared exchange, unless it exists: its owner may have given it arguments.
+/// Any other is its owner's to declare, and is only looked for.
+pub(crate) async fn prepare_event_exchange(
+    broker: &Broker,
+    channel: &Channel,
+    name: &str,
+) -> Result<(), Error> {
     match name {
-        defaults::EXCHANGE => declare_exchange(channel, name, ExchangeKind::Topic).await,
+        defaults::EXCHANGE => match expect_exchange(&broker.channel().await?, name).await {
+            Err(error) if error.is_not_found() => {
+                declare_exchange(channel, name, ExchangeKind::Topic).await
+            }
+            found => found,
+        },
         "" => Ok(()),
         _ => expect_exchange(channel, name).await,
     }

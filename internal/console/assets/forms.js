@@ -108,6 +108,8 @@ function describe(answer, noun) {
   if (groups.length > SHOWN_GROUPS) lines.push(`and ${count(groups.length - SHOWN_GROUPS, "smaller group")}`);
   if (answer.reached_limit) lines.push("That is the limit; more may match");
   if (answer.expired) lines.push(`${count(answer.expired, "expired task")} will stay dead`);
+  if (answer.followed_up) lines.push(`The on_dead follow-up of ${count(answer.followed_up, "task")} has run, and a replay does not undo it`);
+  for (const name of ["since", "until", "to"]) if (answer[name]) lines.push(`"${name}" is ${new Date(answer[name]).toUTCString()}`);
   const seconds = answer.duration_seconds;
   const duration = seconds ? `, in about ${seconds < 120 ? count(seconds, "second") : count(Math.round(seconds / 60), "minute")}` : "";
   const list = element("ul", "", ...lines.map((line) => element("li", "", line)));
@@ -134,6 +136,7 @@ async function send(form) {
   if (!response.ok) throw new Error(answer.error?.message ?? `The answer was ${response.status} ${response.statusText}.`);
   if (answer.dry_run) return setPreview(form, answer);
   if (answer.locked) throw new Error(`Changed ${count(answer.changed, "task")}. Another transaction keeps ${answer.locked} locked; try again later.`);
+  if (answer.already_finished?.length) throw new Error(`Cancelled ${count(answer.changed, "task")}. ${answer.already_finished.length} had already finished.`);
   if (answer.count === 0) throw new Error(answer.expired ? "It has expired, so it stays dead." : "Nothing matches any more, so nothing was changed.");
 
   const valueAt = (/** @type {string} */ path) => path.split(".").reduce((part, name) => part[name], answer);

@@ -85,7 +85,7 @@ fn digest(name: &str, secret: &str) -> [u8; 32] {
 }
 
 /// No message repeats a part of the line, since any part may be the secret.
-fn user(line: &str) -> Result<([u8; 32], Caller), String> {
+fn user(line: &str) -> Result<Vec<([u8; 32], Caller)>, String> {
     let [name, role, secret] = line.splitn(3, ':').map(str::trim).collect::<Vec<_>>()[..] else {
         return Err("write NAME:ROLE:SECRET".to_owned());
     };
@@ -94,7 +94,17 @@ fn user(line: &str) -> Result<([u8; 32], Caller), String> {
     if secret.chars().count() < SHORTEST_SECRET {
         return Err(format!("a secret has at least {SHORTEST_SECRET} characters"));
     }
-    Ok((digest(&name, secret), Caller { name: Some(name), role }))
+    // What looks like a comment may be part of a secret that is in use, so both readings work.
+    let uncommented = secret
+        .match_indices('#')
+        .map(|(index, _)| &secret[..index])
+        .find(|start| start.ends_with([' ', '\t']))
+        .map(str::trim_end);
+    let readings = [Some(secret), uncommented].into_iter().flatten();
+    let readings = readings.filter(|secret| secret.chars().count() >= SHORTEST_SECRET);
+    Ok(readings
+        .map(|secret| (digest(&name, secret), Caller { name: Some(name.clone()), role }))
+        .collect())
 }
 
 impl Users {
@@ -102,17 +112,26 @@ impl Users {
         let lines = (1..)
             .zip(text.lines().map(str::trim))
             .filter(|(_, line)| !line.is_empty() && !line.starts_with('#'));
-        let users = lines.map(|(number, line)| {
-            user(line).map_err(|problem| format!("line {number}: {problem}"))
-        });
-        match users.collect::<Result<Vec<_>, _>>()? {
-            by_digest if by_digest.is_empty() => Err("it names no user".to_owned()),
-            by_digest => Ok(Self {
-                by_digest,
-                tallies: Mutex::new(vec![None; TALLIES]),
-                hasher: RandomState::new(),
-            }),
+        let mut by_digest: Vec<([u8; 32], Caller)> = Vec::new();
+        for (number, line) in lines {
+            for (digest, caller) in
+                user(line).map_err(|problem| format!("line {number}: {problem}"))?
+            {
+                if by_digest
+                    .iter()
+                    .any(|(known, other)| *known == digest && other.role != caller.role)
+                {
+                    return Err(format!(
+                        "line {number}: an earlier line gives this name and secret another role"
+                    ));
+                }
+                by_digest.push((digest, caller));
+            }
         }
+        if by_digest.is_empty() {
+            return Err("it names no user".to_owned());
+        }
+        Ok(Self { by_digest, tallies: Mutex::new(vec![None; TALLIES]), hasher: RandomState::new() })
     }
 
     pub(crate) fn identify(&self, headers: &HeaderMap, peer: IpAddr) -> Result<Caller, Failure> {
@@ -147,5 +166,36 @@ impl Users {
             }
             refusal()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SECRET: &str = "0123456789abcdef";
+
+    fn is_operator(users: &Users, secret: &str) -> Option<bool> {
+        let mut headers = HeaderMap::new();
+        headers.typed_insert(Authorization::basic("ivan", secret));
+        users.identify(&headers, [127, 0, 0, 1].into()).ok().map(|caller| caller.is_operator())
+    }
+
+    #[test]
+    fn a_secret_works_with_and_without_what_looks_like_a_comment() {
+        let users = Users::parse(&format!("ivan:operator:{SECRET} # on call")).unwrap();
+        assert_eq!(is_operator(&users, SECRET), Some(true));
+        assert_eq!(is_operator(&users, &format!("{SECRET} # on call")), Some(true));
+        assert_eq!(is_operator(&users, &format!("{SECRET} #")), None);
+    }
+
+    #[test]
+    fn a_name_may_have_two_secrets_but_a_secret_only_one_role() {
+        let users =
+            Users::parse(&format!("ivan:operator:{SECRET}\nivan:viewer:{SECRET}2")).unwrap();
+        assert_eq!(is_operator(&users, SECRET), Some(true));
+        assert_eq!(is_operator(&users, &format!("{SECRET}2")), Some(false));
+        let refusal = Users::parse(&format!("ivan:viewer:{SECRET}\nivan:operator:{SECRET}")).err();
+        assert!(refusal.unwrap().starts_with("line 2: an earlier line"));
     }
 }

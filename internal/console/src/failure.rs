@@ -8,7 +8,7 @@ use axum::{
     },
     response::{IntoResponse, Response},
 };
-use postrider_admin::{Conflict, Missing, Usage};
+use postrider_admin::{Conflict, Missing, Usage, enqueue::QueueFull};
 use postrider_schema::Error;
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -93,6 +93,8 @@ impl From<anyhow::Error> for Failure {
             Self::new(StatusCode::NOT_FOUND, "not_found", message)
         } else if error.is::<Conflict>() || error.is::<postrider_broker::Error>() {
             Self::new(StatusCode::CONFLICT, "conflict", message)
+        } else if error.is::<QueueFull>() {
+            Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", message)
         } else if let Some(failure) = error.downcast_ref().and_then(Self::of_database) {
             failure
         } else {

@@ -35,6 +35,8 @@ fn router(console: &Console) -> Router {
             )
         })
         .layer(middleware::from_fn_with_state(console.clone(), guard::guard))
+        // After the guard, since probes cannot sign in. It tells nothing of the database.
+        .route("/healthz", axum::routing::get(async || "ok\n"))
         .with_state(console.clone());
     match console.options.prefix.as_str() {
         "" => routes,

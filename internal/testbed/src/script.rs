@@ -94,6 +94,10 @@ pub enum Step {
     Snooze(Duration),
     /// Has nothing to do.
     Skip,
+    /// Has nothing to do, and gives this code.
+    SkipWith(String),
+    /// Logs a line inside a span of its own.
+    LogInSpan,
     /// Succeeds with a result.
     Return(Value),
     /// Succeeds with a result that PostgreSQL cannot store.
@@ -210,6 +214,8 @@ pub async fn perform(script: Script, ctx: &mut TaskContext<Stage>) -> Result<Val
             Step::Doom => return Err(TaskError::permanent("no use").code("doomed")),
             Step::Snooze(delay) => return Err(TaskError::snooze(delay)),
             Step::Skip => return Err(TaskError::skip("nothing to do")),
+            Step::SkipWith(code) => return Err(TaskError::skip("nothing to do").code(code)),
+            Step::LogInSpan => tracing::info_span!("own").in_scope(|| tracing::info!("inside")),
             Step::Return(result) => return Ok(result),
             Step::ReturnNul => return Ok("\0".into()),
         }

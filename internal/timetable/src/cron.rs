@@ -10,6 +10,8 @@ use crate::{Dialect, calendar::Calendar};
 pub(crate) const LAST_YEAR: i16 = 2199;
 const MONTHS: [&str; 12] =
     ["JAN", "FEB", "MAR", "APR", "MAY", "JUN", "JUL", "AUG", "SEP", "OCT", "NOV", "DEC"];
+const WEEKDAYS: [&str; 7] = ["SUN", "MON", "TUE", "WED", "THU", "FRI", "SAT"];
+const FIELD_NAMES: [&str; 6] = ["second", "minute", "hour", "day", "month", "weekday"];
 /// The lowest and highest second, minute, hour, day and month.
 const BOUNDS: [(usize, usize); 5] = [(0, 59), (0, 59), (0, 23), (1, 31), (1, 12)];
 const DAY: usize = 3;
@@ -21,6 +23,8 @@ pub(crate) struct Cron {
     before_last: Option<BeforeLast>,
     /// Whether it names times of day, rather than a rhythm that goes on through a clock change.
     pub(crate) is_fixed_time: bool,
+    /// Set if a step is larger than its field. Release 1 took those, so stored ones still fire.
+    pub(crate) step_problem: Option<String>,
 }
 
 /// Quartz's `L-3` and `L-3W`.
@@ -39,6 +43,13 @@ impl Cron {
         let dialect = choose_dialect(&fields, dialect)?;
         if dialect == Dialect::Unix {
             fields.insert(0, "0".to_owned());
+        }
+        let step_problem = step_problem(&fields);
+        if dialect != Dialect::Quartz {
+            let parts = fields[WEEKDAY]
+                .split(',')
+                .map(|part| unwind_weekdays(part).unwrap_or(part.to_owned()));
+            fields[WEEKDAY] = parts.collect::<Vec<_>>().join(",");
         }
         for (field, bounds) in fields.iter_mut().zip(BOUNDS) {
             *field = field
@@ -68,6 +79,7 @@ impl Cron {
         Ok(Self {
             pattern,
             before_last,
+            step_problem,
             is_fixed_time: !fields[1..=2].iter().any(|field| is_rhythm(field)),
         })
     }
@@ -162,6 +174,38 @@ fn unwind(part: &str, (lowest, highest): (usize, usize)) -> Option<String> {
     let values =
         (first..=highest).chain(lowest..=last).step_by(step).map(|value| value.to_string());
     (first > last).then(|| values.collect::<Vec<_>>().join(","))
+}
+
+/// The same for `FRI-MON` or `5-1`, where both 0 and 7 are Sunday.
+fn unwind_weekdays(part: &str) -> Option<String> {
+    let number = |day: &str| WEEKDAYS.iter().position(|name| *name == day).or(day.parse().ok());
+    let (range, step) = part.split_once('/').unwrap_or((part, "1"));
+    let (first, last) = range.split_once('-')?;
+    let (first, last) = (number(first)?, number(last)?);
+    if first == 7 && last < 7 {
+        return Some(format!("0-{last}/{step}"));
+    }
+    unwind(&format!("{first}-{last}/{step}"), (0, 6))
+}
+
+/// A step counts within its field only, so `0/90` in the minutes means every hour.
+fn step_problem(fields: &[String]) -> Option<String> {
+    let sizes = BOUNDS.iter().map(|(lowest, highest)| highest - lowest + 1).chain([WEEKDAYS.len()]);
+    for ((field, size), name) in fields.iter().zip(sizes).zip(FIELD_NAMES) {
+        let mut steps =
+            field.split(',').filter_map(|part| part.split_once('/')?.1.parse::<usize>().ok());
+        if let Some(step) = steps.find(|step| *step > size) {
+            let period = match name {
+                "month" => format!("{}d", step.saturating_mul(30)),
+                "weekday" => format!("{step}d"),
+                _ => format!("{step}{}", &name[..1]),
+            };
+            return Some(format!(
+                "a step of {step} is larger than the {name} field, which starts over after {size}; write '@every {period}'"
+            ));
+        }
+    }
+    None
 }
 
 impl BeforeLast {

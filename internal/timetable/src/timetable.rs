@@ -70,6 +70,14 @@ impl Timetable {
         })
     }
 
+    /// Why the expression does not mean what it seems to. A new schedule may not have such a one.
+    pub fn pitfall(&self) -> Option<&str> {
+        match &self.rule {
+            Rule::Cron(cron) => cron.step_problem.as_deref(),
+            Rule::Rate(_) | Rule::Delay(_) => None,
+        }
+    }
+
     /// Whether each instant follows from the end of the last run.
     pub(crate) fn is_delay(&self) -> bool {
         matches!(self.rule, Rule::Delay(_))
@@ -194,6 +202,9 @@ impl Timing {
     /// Refuses one that has no instant after `moment`.
     pub fn firing_after(&self, moment: DateTime<Utc>) -> Result<Timetable, String> {
         let timetable = Timetable::parse(self)?;
+        if let Some(pitfall) = timetable.pitfall() {
+            return Err(format!("cannot use the expression {:?}: {pitfall}", self.cron));
+        }
         match timetable.next_after(moment) {
             Some(_) => Ok(timetable),
             None => Err(format!("the expression {:?} never fires", self.cron)),

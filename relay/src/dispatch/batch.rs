@@ -115,7 +115,7 @@ impl<'r> Batch<'r> {
     }
 }
 
-/// Rows that return to the outbox, each with the time of its next turn.
+/// Rows that return to the outbox, each with when a relay should take it again.
 #[derive(Default)]
 pub(super) struct PutBack<'r>(Vec<(&'r OutboxRow<'r>, DateTime<Utc>)>);
 
@@ -132,7 +132,7 @@ impl<'r> PutBack<'r> {
                 .bind(rows().map(|row| row.dispatch).collect::<Vec<_>>())
                 .bind(rows().map(|row| row.queue).collect::<Vec<_>>())
                 .bind(rows().map(|row| row.deliver_at).collect::<Vec<_>>())
-                .bind(self.0.iter().map(|(_, turn)| *turn).collect::<Vec<_>>())
+                .bind(self.0.iter().map(|(_, publish_at)| *publish_at).collect::<Vec<_>>())
         })
     }
 }

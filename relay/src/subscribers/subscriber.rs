@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use postrider_broker::{
     Broker, Consumer, Delivery, Endpoints, Received, SubscriptionQueue, Topology,
 };
-use postrider_schema::internal::{MAX_ERROR_BYTES, Session, interval, storable_text};
+use postrider_schema::internal::{Bisection, MAX_ERROR_BYTES, Session, interval, storable_text};
 use postrider_telemetry::internal::{Health, Outage};
 use sqlx::{Row, types::Json};
 use tokio::{
@@ -19,13 +19,15 @@ use crate::{failure::Failure, metrics::count_received};
 /// Twice a batch, so that the next arrives while one is written.
 const PREFETCH: u16 = 400;
 const BATCH_MESSAGES: usize = 200;
-const BATCH_BYTES: usize = 8 << 20;
+const BATCH_BYTES: usize = 4 << 20;
 const PAUSE_WHILE_FULL: Duration = Duration::from_millis(250);
 const SHORTEST_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 /// What all subscribers use.
 pub(super) struct Shared {
     pub(super) endpoints: Endpoints,
+    /// For declaring queues, since a consumer's connection is not read while it has enough.
+    pub(super) broker: Broker,
     pub(super) topology: Topology,
     pub(super) session: Mutex<Session>,
     pub(super) sweep: Duration,
@@ -35,7 +37,7 @@ pub(super) struct Shared {
 pub(super) struct Subscriber {
     shared: Arc<Shared>,
     queue: SubscriptionQueue,
-    /// Its own, since a message that cannot even be parsed ends a connection.
+    /// Its own, which bounds the bytes that it fetches ahead.
     broker: Broker,
     /// A relay is ready without it. Operators see the subscription's problem instead.
     outage: Outage,
@@ -44,9 +46,9 @@ pub(super) struct Subscriber {
 
 #[derive(Default)]
 struct Batch {
-    events: Vec<Received>,
+    /// Each with its tag, as below.
+    events: Vec<(u64, Received)>,
     bytes: usize,
-    last_event_tag: Option<u64>,
     unreadable: Vec<(u64, String)>,
 }
 
@@ -67,8 +69,7 @@ impl Batch {
         match delivery.event() {
             Ok(event) => {
                 self.bytes += event.payload.len();
-                self.events.push(event);
-                self.last_event_tag = Some(delivery.tag());
+                self.events.push((delivery.tag(), event));
             }
             Err(reason) => self.unreadable.push((delivery.tag(), reason)),
         }
@@ -86,6 +87,7 @@ impl Subscriber {
             Broker::new(&shared.endpoints, format!("postrider {part}")),
             Outage::new(&shared.health, part),
         );
+        count_received(&queue.name, [0; 4]);
         Self { shared, queue, broker, outage, has_warned_of_keys: false }
     }
 
@@ -94,6 +96,7 @@ impl Subscriber {
         let mut problem = None;
         while let Err(error) = self.serve(problem.as_deref()).await {
             problem = Some(storable_text(&error.to_string(), MAX_ERROR_BYTES));
+            self.broker.disconnect().await;
             error.wait_out(&mut self.outage).await;
         }
         self.broker.close().await;
@@ -117,14 +120,14 @@ impl Subscriber {
         loop {
             let next_check = Instant::now() + self.shared.sweep.max(SHORTEST_CHECK_INTERVAL);
             while Instant::now() < next_check {
-                let batch = match unstored.take() {
+                let mut batch = match unstored.take() {
                     Some(batch) => batch,
                     None => match timeout_at(next_check, consumer.next()).await {
                         Ok(first) => Batch::gather(&first?, &mut consumer)?,
                         Err(_) => break,
                     },
                 };
-                if self.store(&batch).await? {
+                if self.store(&mut batch).await? {
                     self.acknowledge(&consumer, &batch).await?;
                 } else {
                     unstored = Some(batch);
@@ -141,7 +144,7 @@ impl Subscriber {
     /// Declares the queue again and again, since deleting an exchange drops its bindings without a
     /// word. Returns whether to go on.
     async fn check(&self, problem: Option<&str>) -> Result<bool, Failure> {
-        let waiting = self.queue.apply(&self.broker, &self.shared.topology).await?;
+        let waiting = self.queue.apply(&self.shared.broker, &self.shared.topology).await?;
         Ok(!self.queue.is_removed && self.report(Some(waiting), problem).await?)
     }
 
@@ -164,22 +167,56 @@ impl Subscriber {
         for (tag, _) in &batch.unreadable {
             consumer.park(*tag).await?;
         }
-        if let Some(tag) = batch.last_event_tag {
-            consumer.ack_through(tag).await?;
+        if let Some((tag, _)) = batch.events.last() {
+            consumer.ack_through(*tag).await?;
         }
         Ok(())
     }
 
-    /// Returns false if the tasks' queue is at its cap.
-    async fn store(&mut self, Batch { events, unreadable, .. }: &Batch) -> Result<bool, Failure> {
+    /// Returns false if the tasks' queue is at its cap. Events that PostgreSQL refuses join the
+    /// unreadable ones.
+    async fn store(&mut self, batch: &mut Batch) -> Result<bool, Failure> {
+        let (mut uncounted, mut refused) = (batch.unreadable.len(), Vec::new());
+        let mut parts = Bisection::of(&batch.events);
+        while let Some(part) = parts.next_part() {
+            match self.receive(part, uncounted).await {
+                Ok(true) => uncounted = 0,
+                Err(Failure::Database(error)) if error.is_refusal() => {
+                    if let Some((tag, _)) = parts.split(part) {
+                        refused.push((*tag, error.to_string()));
+                        uncounted += 1;
+                    }
+                    // The subscription is at fault then, and its events are safer in their queue.
+                    if refused.len() == batch.events.len().max(2) {
+                        return Err(error.into());
+                    }
+                }
+                other => return other,
+            }
+        }
+        if uncounted > 0 && !self.receive(&[], uncounted).await? {
+            return Ok(false);
+        }
+        batch.events.retain(|(tag, _)| refused.iter().all(|(bad, _)| bad != tag));
+        batch.unreadable.extend(refused);
+        Ok(true)
+    }
+
+    /// One statement of [`store`](Self::store), which also counts `parked` messages.
+    async fn receive(
+        &mut self,
+        events: &[(u64, Received)],
+        parked: usize,
+    ) -> Result<bool, Failure> {
         let name = &self.queue.name;
+        let events: Vec<_> = events.iter().map(|(_, event)| event).collect();
         let receive = sqlx::query("select * from postrider._receive($1, $2, $3, $4, $5)")
             .bind(name)
-            .bind(Json(events));
+            .bind(Json(&events));
         let receive =
             receive.bind(events.iter().map(|event| event.payload.as_str()).collect::<Vec<_>>());
         let retention = events.iter().filter_map(|event| event.retention).max();
-        let receive = receive.bind(unreadable.len() as i32).bind(retention.map(interval));
+        let receive = receive.bind(parked as i32).bind(retention.map(interval));
         let row = self.shared.session.lock().await.fetch_one(receive).await?;
         match row.try_get("verdict")? {
             "full" => return Ok(false),
@@ -192,7 +229,7 @@ impl Subscriber {
         let duplicates = row.try_get::<i32, _>("repeats")? as usize;
         let without_id = events.iter().filter(|event| event.id.is_none()).count();
         let accepted = events.len().saturating_sub(duplicates + without_id);
-        count_received(name, [accepted, duplicates, without_id, unreadable.len()]);
+        count_received(name, [accepted, duplicates, without_id, parked]);
         if row.try_get::<Option<bool>, _>("keeps_keys_briefly")? == Some(true)
             && !self.has_warned_of_keys
         {

@@ -143,10 +143,7 @@ impl Job for Gauges {
             .lock()
             .unwrap_or_else(PoisonError::into_inner)
             .insert(self.namespace.clone(), reading);
-        if last.is_none() {
-            // Out of step with the rescuer, whose scan would take a second core at the same moment.
-            return Ok(self.interval / 2);
-        }
+
         Ok(self
             .interval
             .max((started.elapsed() * READING_SHARE).min(LONGEST_PAUSE).min(self.interval * 12)))

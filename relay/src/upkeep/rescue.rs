@@ -13,31 +13,26 @@ use crate::{
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 /// A longer silence than one tick and this counts as an outage of the database.
 const SLACK: Duration = Duration::from_secs(2);
-/// A claim may commit just after its lease was revoked, so one scan is not enough.
-const SCANS_AFTER_REVOKING: u8 = 3;
-/// Scans read every due task. With no sign of trouble they take at most this share of the time.
-const IDLE_SCAN_SHARE: u32 = 200;
+const PAUSE_BETWEEN_PAGES: Duration = Duration::from_millis(20);
 
 /// Ends the attempts of workers that have gone silent.
 pub(crate) struct Rescuer {
     sweep: Duration,
     /// The stretch, by the database's clock, in which it has answered without a break.
     contact: Option<(DateTime<Utc>, DateTime<Utc>)>,
-    scans_owed: u8,
-    next_scan: Instant,
 }
 
 impl Rescuer {
     pub(crate) fn new(sweep: Duration) -> Self {
-        Self { sweep, contact: None, scans_owed: 0, next_scan: Instant::now() }
+        Self { sweep, contact: None }
     }
 
-    async fn scan(&mut self, session: &mut Session, since: DateTime<Utc>) -> Result<(), Failure> {
-        let started = Instant::now();
+    /// Checks a page of claims, and returns whether there are more.
+    async fn scan(session: &mut Session, since: DateTime<Utc>) -> Result<bool, Failure> {
         let rescue =
             sqlx::query("select queues, kinds, unfinished from postrider._rescue($1)").bind(since);
         let row = session.fetch_one(rescue).await?;
-        let unfinished: bool = row.try_get("unfinished")?;
+
         if let (Some(queues), Some(kinds)) = (
             row.try_get::<Option<Vec<String>>, _>("queues")?,
             row.try_get::<Option<Vec<String>>, _>("kinds")?,
@@ -45,10 +40,7 @@ impl Rescuer {
             queues.iter().zip(&kinds).for_each(|(queue, kind)| count_lost_attempt(queue, kind));
             tracing::warn!(attempts = queues.len(), "ended lost attempts; their tasks move on");
         }
-        self.scans_owed = self.scans_owed.saturating_sub(1).max(u8::from(unfinished));
-        self.next_scan =
-            started + self.sweep.max(started.elapsed() * IDLE_SCAN_SHARE).min(self.sweep * 12);
-        Ok(())
+        Ok(row.try_get("unfinished")?)
     }
 }
 
@@ -69,15 +61,12 @@ impl Job for Rescuer {
         for worker in row.try_get::<Vec<String>, _>("revoked")? {
             METRICS.leases_reclaimed.inc();
             tracing::warn!(worker, "revoked the lease of a silent worker");
-            self.scans_owed = SCANS_AFTER_REVOKING;
         }
-        if self.scans_owed > 0 || Instant::now() >= self.next_scan {
-            let started = Instant::now();
-            self.scan(session, since).await?;
-            // Time spent in a long scan is no break in contact.
-            last_seen += started.elapsed();
-        }
+        let started = Instant::now();
+        let has_more = Self::scan(session, since).await?;
+        // Time spent in a scan is no break in contact.
+        last_seen += started.elapsed();
         self.contact = Some((since, last_seen));
-        Ok(tick)
+        Ok(if has_more { PAUSE_BETWEEN_PAGES } else { tick })
     }
 }

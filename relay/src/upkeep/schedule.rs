@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
-use postrider_schema::internal::{MAX_ERROR_BYTES, Session, storable_text};
+use postrider_schema::internal::{Bisection, MAX_ERROR_BYTES, Session, storable_text};
 use postrider_timetable::{Definition, Position, Step, Timetable, plan};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -50,15 +50,35 @@ impl Due {
             room / self.weight.max(1),
         ))
     }
+}
 
-    async fn shelve(&self, session: &mut Session, problem: &str) -> Result<(), Failure> {
-        tracing::error!(schedule = self.name, "this relay cannot read a schedule: {problem}");
-        let shelve = sqlx::query("select postrider._shelve_schedule($1, $2, $3)")
-            .bind(&self.name)
-            .bind(self.revision);
-        session.fetch_one(shelve.bind(storable_text(problem, MAX_ERROR_BYTES))).await?;
-        Ok(())
+async fn shelve(
+    session: &mut Session,
+    name: &str,
+    revision: i64,
+    problem: &str,
+) -> Result<(), Failure> {
+    tracing::error!(schedule = name, "this relay cannot fire a schedule: {problem}");
+    let shelve =
+        sqlx::query("select postrider._shelve_schedule($1, $2, $3)").bind(name).bind(revision);
+    session.fetch_one(shelve.bind(storable_text(problem, MAX_ERROR_BYTES))).await?;
+    Ok(())
+}
+
+/// Returns how many schedules it has advanced. One that PostgreSQL refuses is set aside.
+async fn fire(session: &mut Session, advances: &[Advance]) -> Result<i32, Failure> {
+    let (mut parts, mut advanced) = (Bisection::of(advances), 0);
+    while let Some(part) = parts.next_part() {
+        match session.fetch_one(sqlx::query("select postrider._fire($1)").bind(Json(part))).await {
+            Err(error) if error.is_refusal() => {
+                if let Some(bad) = parts.split(part) {
+                    shelve(session, &bad.name, bad.revision, &error.to_string()).await?;
+                }
+            }
+            row => advanced += row?.try_get::<i32, _>(0)?,
+        }
     }
+    Ok(advanced)
 }
 
 pub(crate) struct Scheduler;
@@ -66,8 +86,10 @@ pub(crate) struct Scheduler;
 impl Job for Scheduler {
     async fn round(&mut self, session: &mut Session) -> Result<Duration, Failure> {
         // First, so that a run that has just ended does not count as an overlap.
-        let has_progress: bool =
-            session.fetch_one(sqlx::query("select postrider._tend_runs()")).await?.try_get(0)?;
+        let tended = match session.fetch_one(sqlx::query("select postrider._tend_runs()")).await {
+            Err(error) if error.unreachable_server().is_some() => return Err(error.into()),
+            tended => tended,
+        };
         let due = sqlx::query("select moment, due, next_in from postrider._due_schedules($1)")
             .bind(MAX_SCHEDULES);
         let (mut advances, mut room, mut pause) = (Vec::new(), MAX_WEIGHT, PAUSE);
@@ -84,14 +106,15 @@ impl Job for Scheduler {
                     room = room.saturating_sub(step.runs.len() * due.weight);
                     advances.push(Advance { name: due.name, revision: due.revision, step });
                 }
-                Err(problem) => due.shelve(session, &problem).await?,
+                Err(problem) => shelve(session, &due.name, due.revision, &problem).await?,
             }
         }
         if !advances.is_empty() {
-            let fire = sqlx::query("select postrider._fire($1)").bind(Json(advances));
-            let advanced: i32 = session.fetch_one(fire).await?.try_get(0)?;
+            let advanced = fire(session, &advances).await?;
             pause = if advanced > 0 { Duration::ZERO } else { pause.min(PAUSE_AFTER_LOSING) };
         }
+        // Only now, so that trouble with runs keeps no schedule from firing.
+        let has_progress: bool = tended?.try_get(0)?;
         Ok(if has_progress { Duration::ZERO } else { pause })
     }
 }

@@ -16,12 +16,20 @@ language sql immutable as $$
     end
 $$;
 
+-- Whether an interval lies between 0 and 100 years. Its parts are checked too, since huge ones can
+-- cancel out in a comparison and still overflow a time that they are added to.
+create or replace function _is_duration(length interval) returns boolean
+language sql immutable as $$
+    select length between '0' and '36525 days'
+        and abs(date_part('day', length)) <= 36525 and abs(date_part('year', length)) <= 101
+$$;
+
 create or replace function _definition_problem(d _definition) returns text
 language plpgsql stable as $$
 begin
     return coalesce(_name_problem('kind', d.kind), _name_problem('queue', d.queue), case
         when (d.max_attempts >= 1) is not true then 'max_attempts must be at least 1'
-        when (d.timeout between '1 ms' and '36525 days') is not true
+        when (d.timeout >= '1 ms' and _is_duration(d.timeout)) is not true
             then 'timeout must be between 1 ms and 100 years'
         when (d.backoff_base between '0' and '36525 days'
             and d.backoff_cap between '0' and '36525 days') is not true

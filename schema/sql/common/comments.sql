@@ -24,8 +24,11 @@ comment on table _action is
     'The audit trail: what operators did.';
 comment on table _task_action is
     'Which tasks an action changed.';
-comment on table _cancel_request is
-    'Running attempts that their worker must stop.';
+comment on table _cancel_request is 'Cancelled attempts whose handler may not have stopped yet.';
+comment on table _debounce is 'The latest task of each debounced key.';
+comment on table _claim_batch is 'The rescuer''s ledger: the attempts that one sync has started.';
+comment on table _claim_search is 'Tasks among which the rescuer has yet to find older claims.';
+comment on table _wake_up is 'Wake-ups that wait for their transaction to end. It stays empty.';
 comment on table _note is
     'Handlers'' log lines and progress.';
 comment on table _relay is

@@ -2,16 +2,11 @@
 -- The numbers never change, since transactions of two releases overlap during an upgrade.
 -- 1886351988 is "post" in ASCII. migrate.sql takes (1886351988, 0).
 
--- NOTIFY makes commits queue for a global lock, so only one transaction at a time sends it. The
--- others lose little: a relay that has just been woken polls quickly.
-create or replace function _try_lock_wake_ups() returns boolean
-language sql as $$
-    select pg_try_advisory_xact_lock(1886351988, 1)
-$$;
-
-create or replace function _try_lock_event_wake_ups() returns boolean
-language sql as $$
-    select pg_try_advisory_xact_lock(1886351988, 2)
+-- There is one for each 10 ms, so a transaction that stays open silences no others for long.
+create or replace function _try_lock_wake_up(subject text) returns boolean language sql as $$
+    select pg_try_advisory_xact_lock(
+        case subject when 'events' then 1886351994 else 1886351993 end,
+        ((date_part('epoch', clock_timestamp()) * 100)::bigint & 2147483647)::integer)
 $$;
 
 -- One relay at a time adds up the progress of runs.

@@ -14,7 +14,10 @@ begin
             (7, '_publish_event', '_publish'),
             (7, '_sync', '_exchange'),
             (7, '_set_limit', '_set_gate'),
-            (7, '_limits', '_gates')
+            (7, '_limits', '_gates'),
+            (8, 'cancel', '_cancel_of_release_1'),
+            (8, '_count_follow_ups', '_replays'),
+            (8, '_remove_queue', '_set_queue')
         ),
         new_column (since, name, older) as (values
             (7, 'metadata', 'correlation_id')

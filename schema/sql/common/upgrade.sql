@@ -4,7 +4,8 @@
 -- and the next try begins with that one.
 do $$
 declare
-    relations text[] := '{_live, _finished, _run, tasks, attempts}';
+    relations text[] :=
+        '{_live, _finished, _run, _cancel_request, _replay, _replay_task, tasks, attempts}';
     relation text;
     give_up_at timestamptz := clock_timestamp() + interval '1 minute';
 begin

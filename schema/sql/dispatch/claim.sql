@@ -30,8 +30,8 @@ end $$;
 --   claimed           the attempt has started
 --   busy              another transaction holds the row; ask again
 --   quarantine        it was lost twice; ask again as `admitted` once it may run here
--- Entries that are stale, early, expired or for another worker are dealt with here, and get no
--- status.
+-- Entries that are stale, early, expired, behind a running task or for another worker are dealt
+-- with here, and get no status.
 create or replace function _claim(
     worker _worker, task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[]
 ) returns table (attempt_id uuid, status text, task _live)
@@ -55,20 +55,30 @@ begin
                 and not l.awaits_turn
                 and l.available_at <= moment and (l.expires_at is null or l.expires_at > moment)
                 and (l.losses < 2 or t.admitted) and ((l.shard).worker <> worker.name) is not true
-            for update skip locked
-        ) ready
+                and (l.follows is null or not _may_run(l.follows))
+            for update skip locked) ready
+    ), started as (
+        update _live l set
+            attempt_id = locked.attempt_id, attempt = least(l.attempt, 2147483646) + 1,
+            worker_id = worker.id, worker_name = worker.name, started_at = moment
+        from locked where l.ctid = locked.row_id
+        returning l as task
+    ), recorded as (
+        -- Most attempts have ended by then, so the rescuer reads each entry once.
+        insert into _claim_batch (check_at, worker_id, task_ids, attempt_ids)
+        select moment + interval '1 second', worker.id, array_agg((s.task).id),
+            array_agg((s.task).attempt_id)
+        from started s having count(*) > 0
     )
-    update _live l set
-        attempt_id = locked.attempt_id, attempt = least(l.attempt, 2147483646) + 1,
-        worker_id = worker.id, worker_name = worker.name, started_at = moment
-    from locked where l.ctid = locked.row_id
-    returning l.attempt_id, 'claimed', l;
+    select (s.task).attempt_id, 'claimed', s.task from started s;
 
     get diagnostics claimed = row_count;
     if claimed = cardinality(task_ids) then
         return;
     end if;
 
+    -- Why the other entries were not claimed. One that started before this `moment` was claimed
+    -- by an earlier try of the same sync.
     for entry in
         select t.attempt_id, t.admitted, current.task
         from unnest(task_ids, dispatches, attempt_ids, admitted) t (
@@ -99,6 +109,12 @@ begin
             early_ids := early_ids || task.id;
             early_dispatches := early_dispatches || task.dispatch;
             continue;
+        elsif _may_run(task.follows) then
+            if not _supersede(task.follows) then
+                perform _hand_back(array[task.id], array[task.dispatch], '250 ms');
+                continue;
+            end if;
+            status := 'busy';
         elsif (task.shard).worker <> worker.name then
             continue when (_join_ready_sets(
                 array[task.id], array[task.dispatch], array[task.kind])).busy is null;

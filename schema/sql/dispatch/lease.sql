@@ -45,16 +45,23 @@ begin
         'is_drained', w.drained_at is not null,
         'is_blocked', w.is_blocked,
         'cancelled_attempts',
-        array(select attempt_id from _cancel_request where worker_id = lease_id), 'queues', (
+        _hear_cancels(lease_id), 'queues', (
             select json_object_agg(q.name, json_build_object(
                 'is_paused', q.paused_at is not null, 'concurrency', q.worker_concurrency,
                 'has_line', (select min(kind) from _held where queue = q.name) is not null))
             from _queue q where q.name = any(w.queues))) end;
 end $$;
 
+-- Has the rescuer look at once at the claims of leases that are gone.
+create or replace function _recheck_claims(lease_ids uuid[]) returns void language sql as $$
+    update _claim_batch set check_at = '-infinity' where ctid = any(array(
+        select ctid from _claim_batch where worker_id = any(lease_ids) for update skip locked))
+$$;
+
 create or replace function _end_lease(lease_id uuid) returns void
 language sql security definer set search_path = postrider, pg_temp as $$
-    delete from _worker where id = lease_id
+    delete from _worker where id = lease_id;
+    select _recheck_claims(array[lease_id]);
 $$;
 
 -- A relay holds nothing, so its sign of life serves only operators.

@@ -31,12 +31,23 @@ create or replace function _transition_for(row_id tid, l _live, s _report) retur
 language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
+    -- `forgiven` counts the attempts before the last replay or replace.
     exhausted boolean := l.attempt - l.forgiven >= l.max_attempts;
     unreadable_for interval := moment - coalesce(l.unreadable_since, moment);
     e _transition := _new_transition(
         row_id, 'pending', outcome => s.outcome, due => moment, error_code => s.error_code,
         error => s.error, attempt_trace => s.attempt_trace);
 begin
+    -- A connection that breaks again and again is likely to be the handler's doing.
+    if s.outcome = 'interrupted' then
+        s.outcome := case
+            when (select count(*) from _attempt a
+                where (a.task_id, a.outcome, a.error_code) = (l.id, 'released', s.error_code)) < 3
+            then 'released' else 'failed'
+        end;
+        e.outcome := s.outcome;
+    end if;
+
     case s.outcome
         when 'skipped', 'dead', 'cancelled' then
             e.state := s.outcome;
@@ -51,12 +62,13 @@ begin
         when 'snoozed' then
             e.due := moment + s.delay;
         when 'released' then
-            null;
+            e.due := moment + coalesce(s.delay, '0');
         when 'unreadable' then
             if unreadable_for >= interval '24 hours' then
                 e.outcome := 'dead';
                 e.state := 'dead';
             else
+                -- No handler ran, so no attempt is recorded.
                 e.outcome := null;
                 e.due := moment + least(greatest(unreadable_for / 2, '1 second'), '5 minutes');
             end if;
@@ -75,6 +87,7 @@ begin
     with pending as (
         update _live l set
             attempt_id = null, worker_id = null, worker_name = null, started_at = null,
+            -- Only a failure or a loss uses up an attempt, and the task always keeps one.
             attempt = least(
                 l.attempt - case when e.outcome in ('retried', 'lost') then 0 else 1 end,
                 l.max_attempts::bigint + l.forgiven - 1),
@@ -96,8 +109,8 @@ begin
 end $$;
 
 -- Ends attempts, each only if it is still its task's current one, so repeating a call is safe.
--- Returns those that it could not end: 'busy' if the row is locked, 'lost' if the rescuer was
--- first.
+-- Returns those that it could not end: 'busy' if the row is locked, and 'lost' or 'cancelled' if
+-- the rescuer or a cancel was first.
 create or replace function _record_reports(reports _report[])
 returns table (attempt_id uuid, status text)
 language plpgsql as $$
@@ -118,18 +131,6 @@ begin
     ) locked;
 
     if not all_succeeded then
-        -- An attempt may end before its worker hears of a cancel. Requests are made under the
-        -- row's lock, so only a statement after the one above is sure to see them all.
-        transitions := array(
-            select case when e.state = 'pending' and (select true from _live l, lateral (
-                    select from _cancel_request c
-                    where c.worker_id = l.worker_id and c.attempt_id = l.attempt_id offset 0
-                ) request where l.ctid = e.row_id)
-                then _new_transition(e.row_id, 'cancelled', outcome => e.outcome,
-                    error_code => e.error_code, error => e.error, attempt_trace => e.attempt_trace)
-                else e end
-            from unnest(transitions) e);
-
         perform _throttle_limits(l.queue, l.kind, max(s.delay))
         from unnest(reports) s, lateral (
             select * from _live t where t.id = s.task_id and t.attempt_id = s.attempt_id offset 0) l
@@ -145,6 +146,7 @@ begin
             l.available_at, l.started_at, clock_timestamp()
         from unnest(transitions) e join _live l on l.ctid = e.row_id
         where e.outcome <> 'succeeded';
+        -- This takes the tasks that go on, and _archive the others.
         perform _requeue(transitions);
     end if;
     if transitions is not null then
@@ -152,12 +154,18 @@ begin
     end if;
 
     if coalesce(cardinality(transitions), 0) < cardinality(reports) then
+        perform _close_cancels(array(
+            select c.task_id from unnest(reports) s, lateral (
+                select * from _cancel_request
+                where task_id = s.task_id and _cancel_request.attempt_id = s.attempt_id offset 0
+            ) c));
         return query
         select * from (
             select s.attempt_id, coalesce(
                 (select 'busy' from _live l where l.id = s.task_id and l.attempt_id = s.attempt_id),
-                (select 'lost' from _attempt a
-                    where a.id = s.attempt_id and a.outcome = 'lost' and s.outcome <> 'lost'))
+                (select a.outcome from _attempt a
+                    where a.id = s.attempt_id and a.outcome in ('lost', 'cancelled')
+                        and a.outcome <> s.outcome))
             from unnest(reports) s
         ) unrecorded (attempt_id, status)
         where unrecorded.status is not null;

@@ -22,8 +22,8 @@ begin
     select greatest(moment, _first_publish_at(d.deliver_at)), greatest(moment, d.deliver_at),
         d.dispatch, d.task_id, d.queue, d.traceparent
     from unnest(dispatches) d;
-    if found and _try_lock_wake_ups() then
-        notify postrider;
+    if found then
+        perform _wake_relays('tasks');
     end if;
 end $$;
 
@@ -48,3 +48,15 @@ begin
         ) stale
         where l.ctid = any(row_ids)));
 end $$;
+
+-- Whether a locked pending task can be put off to `due` with the ticket that is on its way. That
+-- arrives early, and a worker hands it back. So moving a task many times piles up no tickets.
+create or replace function _keeps_ticket(l _live, due timestamptz) returns boolean
+language sql as $$
+    select l.available_at <= due and _first_publish_at(l.available_at) <= clock_timestamp()
+        and (l.expires_at <= clock_timestamp()) is not true
+        and (
+            select true from _held h
+            where (h.queue, h.kind, h.since, h.task_id) = (l.queue, l.kind, l.available_at, l.id)
+            limit 1) is null
+$$;

@@ -6,7 +6,7 @@ create or replace function _sync(
     -- Most reports are a bare success, which travels as a pair of ids. The rest are JSON.
     succeeded_tasks uuid[], succeeded_attempts uuid[], other_reports jsonb,
     task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[],
-    returned_ids uuid[], returned_dispatches bigint[], return_delay interval,
+    handed_back_ids uuid[], handed_back_dispatches bigint[], hand_back_delay interval,
     markers timestamptz[], spare_ids uuid[]
 ) returns table (attempt_id uuid, status text, task _live, pause double precision)
 language plpgsql security definer set search_path = postrider, pg_temp as $$
@@ -69,8 +69,11 @@ begin
             end if;
         end if;
     end if;
-    if cardinality(returned_ids) > 0 then
-        perform _hand_back(returned_ids, returned_dispatches, return_delay);
+    if cardinality(handed_back_ids) > 0 and hand_back_delay > '0' then
+        perform _hand_back(handed_back_ids, handed_back_dispatches, hand_back_delay);
+    elsif cardinality(handed_back_ids) > 0 then
+        perform _hand_back_in_order(lease_id, handed_back_ids, handed_back_dispatches);
+        return query select null::uuid, 'handed_back', null::_live, 0::float8;
     end if;
     foreach stamp in array markers loop
         perform _pass_marker(queue_name, stamp);

@@ -25,11 +25,13 @@ begin
         and (only_topic is null or (event).topic = only_topic)
     order by published_at;
     get diagnostics events = row_count;
+    -- A loss is made good only by a period that takes in the last event before it.
+    delete from _event_loss
+    where only_row and resume_at is null and only_topic is null and coalesce((
+        select max(published_at) > after and max(published_at) <= coalesce(page_end, until)
+        from _event_log where published_at <= noticed_at), true);
     after := page_end;
-    if after is null and only_topic is null then
-        delete from _event_loss where only_row and resume_at is null and noticed_at <= until;
-    end if;
-    perform _announce_events();
+    perform _wake_relays('events');
 end $$;
 
 -- With a `period`, publishing rests while subscribers declare their queues again. Returns whether

@@ -51,6 +51,14 @@ language sql as $$
         from (select distinct unnest(keys)) k (key)))
 $$;
 
+create or replace function _stored_event_problem(o _event_outbox) returns text
+language sql stable as $$
+    select case
+        when o.bytes > 8 * 1048576 then 'the payload is larger than the limit of 1 MiB'
+        else _event_problem(o.event, o.ordering_key)
+    end
+$$;
+
 -- Up to `batch` events without an ordering key, and as many with one, in their order. Each of the
 -- two has up to 8 MiB.
 create or replace function _take_events(namespace text, batch integer)
@@ -73,6 +81,20 @@ begin
             row_ids := row_ids || _next_in_order(moment, batch);
         end if;
     end if;
+    -- Release 1 let producers write events that no batch can carry. They stay, as stuck events.
+    with unsendable as (
+        update _event_outbox o set
+            failures = least(failures, 1000000) + 1, error = _stored_event_problem(o),
+            publish_at = moment + interval '10 minutes'
+        where ctid = any(row_ids) and _stored_event_problem(o) is not null
+        returning o.ordering_key, o.place
+    )
+    select array(
+        select ctid from _event_outbox o
+        where ctid = any(row_ids) and _stored_event_problem(o) is null and not exists (
+            select from unsendable u where u.ordering_key = o.ordering_key and u.place < o.place))
+    into row_ids;
+
     return query select t.row_id::text, t.ordering_key collate "default", t.event, t.payload::text
         from (
         select ctid as row_id, o.*,

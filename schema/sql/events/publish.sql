@@ -1,8 +1,29 @@
 -- Writes events, in the caller's transaction.
 
+-- What a publisher may not ask for, though an older release may have stored it.
+create or replace function _publishing_problem(e _event, body jsonb, bytes integer) returns text
+language plpgsql stable as $$
+begin
+    if e.exchange ~ '^postrider\.[^.]+\.(work|parking|witness|delay\.[0-9]+)$'
+        or e.exchange = '' and coalesce(e.routing_key, e.topic)
+            ~ '^postrider\.[^.]+\.(queue\.|subscription\.|delay\.|parking$)'
+    then
+        return 'events cannot go to the exchanges and queues that Postrider uses itself';
+    elsif bytes > 1000 then
+        -- A subscriber would park it.
+        perform from jsonb_path_query(body, 'strict $.** ? (@.type() == "number")') number
+        where length(number::text) > 1000;
+        if found then
+            return 'the payload contains a number longer than the limit of 1,000 digits';
+        end if;
+    end if;
+    return null;
+end $$;
+
 create or replace function _event_problem(e _event, ordering_key text) returns text
 language sql stable as $$
     select case
+        when e.id is null then 'an event needs an id'
         when e.topic is null
             or octet_length(e.topic) not between 1 and 255 then 'topic must be 1 to 255 bytes'
         when octet_length(e.exchange) > 255 then 'exchange must be at most 255 bytes'
@@ -16,21 +37,15 @@ language sql stable as $$
     end
 $$;
 
-create or replace function _announce_events() returns void
-language plpgsql as $$
-begin
-    if _try_lock_event_wake_ups() then
-        notify postrider, 'events';
-    end if;
-end $$;
-
 -- `fields` names those of _event.
 create or replace function _publish_event(fields jsonb, key text, body jsonb) returns void
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     e _event := jsonb_populate_record(null::_event, fields);
+    bytes integer := octet_length(body::text);
 begin
-    perform _refuse(coalesce(_event_problem(e, key), _payload_problem(body)));
+    perform _refuse(coalesce(
+        _event_problem(e, key), _payload_problem(body), _publishing_problem(e, body, bytes)));
     e.created_at := clock_timestamp();
     e.requires_route := e.requires_route is true;
     if e.correlation_id is null and _running_task() is not null then
@@ -40,8 +55,8 @@ begin
         perform _plan_key_locks(array[key]);
     end if;
     insert into _event_outbox (publish_at, bytes, ordering_key, event, payload)
-    values (e.created_at, octet_length(body::text), key, e, body);
-    perform _announce_events();
+    values (e.created_at, bytes, key, e, body);
+    perform _wake_relays('events');
 end $$;
 
 create or replace function publish(

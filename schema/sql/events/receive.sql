@@ -8,6 +8,29 @@ language sql stable as $$
             else encode(sha256(convert_to(key, 'UTF8')), 'hex') end
 $$;
 
+-- CloudEvents makes an id unique only within its source. Postrider's own ids are unique anyway.
+create or replace function _sourced_key(subscription_name text, source text, id text) returns text
+language sql stable as $$
+    select _scoped_key(subscription_name, source || ' ' || id)
+$$;
+
+-- Whether a message's key is held under one of these kinds, with or without its source. Release 1
+-- left the source out, so such a key counts unless its task is known to have had another.
+create or replace function _is_repeat(
+    subscription_name text, kinds text[], event_source text, event_id text
+) returns boolean language plpgsql stable as $$
+begin
+    return exists (
+        select from _key k
+        where k.kind = any(kinds) and (k.expires_at < now()) is not true
+            and k.key in (
+                _sourced_key(subscription_name, event_source, event_id),
+                _scoped_key(subscription_name, event_id))
+            and (event_source <> coalesce(
+                (select (l.origin).source from _live l where l.id = k.task_id),
+                (select (f.origin).source from _finished f where f.id = k.task_id))) is not true);
+end $$;
+
 -- `messages` has the fields of the broker's `Received`, and `payloads` their checked bodies. The
 -- verdict is taken, full if the queue is at its cap, or removed.
 create or replace function _receive(
@@ -36,7 +59,10 @@ begin
 
     tasks := array(
         select jsonb_populate_record(template, jsonb_build_object(
-            'id', _new_id(), 'payload', m.payload::jsonb, 'key', _scoped_key(s.name, m.id),
+            'id', _new_id(), 'payload', m.payload::jsonb,
+            'key', case when m.is_foreign then _sourced_key(s.name, m.source, m.id)
+                else _scoped_key(s.name, m.id) end,
+
             'ordering_key', _scoped_key(s.name, m.ordering_key), 'correlation_id', m.correlation_id,
             'traceparent', _valid_traceparent(m.traceparent), 'tracestate', m.tracestate,
             'origin', jsonb_build_object(
@@ -44,13 +70,13 @@ begin
         from rows from (
             jsonb_to_recordset(messages) as (
                 id text, topic text, source text, ordering_key text, correlation_id text,
-                traceparent text, tracestate text),
+                traceparent text, tracestate text, is_foreign boolean),
             unnest(payloads)
-        ) m (id, topic, source, ordering_key, correlation_id, traceparent, tracestate, payload)
-        where s.former_kinds = '{}' or (
-            select true from _key k
-            where k.kind = any(s.former_kinds) and k.key = _scoped_key(s.name, m.id)
-                and (k.expires_at < now()) is not true limit 1) is null);
+        ) m (
+            id, topic, source, ordering_key, correlation_id, traceparent, tracestate, is_foreign,
+            payload)
+        where s.former_kinds = '{}' and m.is_foreign is false
+            or not _is_repeat(s.name, s.former_kinds || template.kind, m.source, m.id));
     if cardinality(tasks) > 0 then
         select count(*) into repeats from _insert_tasks(tasks);
     end if;

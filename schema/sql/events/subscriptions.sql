@@ -24,7 +24,7 @@ declare
 begin
     perform _refuse(coalesce(
         _name_problem('a subscription''s name', subscription_name),
-        _definition_problem(_definition_in(new_definition -> 'task'))));
+        _tasks_problem(new_definition)));
     insert into _subscription (name, definition) values (subscription_name, new_definition)
     on conflict do nothing;
     if found then

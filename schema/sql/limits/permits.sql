@@ -35,6 +35,7 @@ begin
         where p.gate_id = g.id and p.attempt_id <> all(unclaimed)
             and (select l.attempt_id from _live l where l.id = p.task_id)
                 is distinct from p.attempt_id
+            and (select true from _cancel_request c where c.task_id = p.task_id limit 1) is null
         returning case when g.has_breaker then coalesce(
             (select a.outcome from _attempt a where a.id = p.attempt_id),
             (select f.state from _finished f

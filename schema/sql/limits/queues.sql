@@ -47,3 +47,41 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
         exists (select from _full_queue f where f.name = q.name), g.announces_dead is true
     from _queue q left join _gate g on g.scope = 'queue' and g.name = q.name order by q.name
 $$;
+
+-- Forgets a queue that has no unfinished task and no worker. Returns whether it was known.
+create or replace function _remove_queue(queue_name text) returns boolean
+language plpgsql security definer set search_path = postrider, pg_temp
+set enable_seqscan = on set jit = off as $$
+declare
+    obstacle text;
+    was_known boolean;
+begin
+    -- One statement, so that it deletes nothing of a task that is enqueued meanwhile.
+    with usage as (
+        select coalesce(
+            (select format('it has %s unfinished tasks; cancel them, or let them run', count(*))
+                from _live where queue = queue_name having count(*) > 0),
+            (select format('worker %s serves it', min(name))
+                from _worker where queue_name = any(queues) having count(*) > 0),
+            (select format('schedule %s enqueues into it', min(name)) from _schedule
+                where definition #>> '{task,queue}' = queue_name having count(*) > 0),
+            (select format('subscription %s enqueues into it', min(name)) from _subscription
+                where definition #>> '{task,queue}' = queue_name and removed_at is null
+                having count(*) > 0)) as obstacle
+    ),
+    unsent as (delete from _outbox where queue = queue_name and ordering_key is null returning 1),
+    shipped as (delete from _shipment where queue = queue_name returning 1),
+    ready as (delete from _held where queue = queue_name),
+    limited as (delete from _gate where scope = 'queue' and name = queue_name returning 1),
+    capped as (delete from _full_queue where name = queue_name),
+    known as (delete from _queue where name = queue_name returning 1)
+    select usage.obstacle,
+        exists (table unsent union all table shipped union all table limited union all table known)
+    into obstacle, was_known from usage;
+
+    if obstacle is not null then
+        raise sqlstate 'PR409' using message =
+            format('queue %s was not removed: %s', queue_name, obstacle);
+    end if;
+    return was_known;
+end $$;

@@ -33,6 +33,20 @@ begin
     into unlimited, busy from entry;
 end $$;
 
+-- Takes back the entries of a bundle that a worker had no slot for. New tickets would send them to
+-- the end of the queue, so they wait in a ready set, which workers serve first.
+create or replace function _hand_back_in_order(lease_id uuid, task_ids uuid[], dispatches bigint[])
+returns void language plpgsql as $$
+declare
+    sorted record := _join_ready_sets(
+        task_ids, dispatches, (select kinds from _worker where id = lease_id));
+    others integer[] := sorted.unlimited || sorted.busy;
+begin
+    perform _hand_back(
+        array(select task_ids[index] from unnest(others) index),
+        array(select dispatches[index] from unnest(others) index), '0');
+end $$;
+
 -- The kinds that have a ready set in a queue, with one index probe for each.
 create or replace function _ready_sets(queue_name text) returns setof text
 language sql stable as $$
@@ -135,6 +149,7 @@ end $$;
 
 -- `_claim` for a queue that has limits or ready sets. `spare_ids` has one attempt id for each free
 -- slot. A last row, with the status 'ready_set', says that tasks went into or wait in a ready set.
+-- It is 'handed_back' while they wait for nothing but a slot.
 create or replace function _claim_under_limits(
     worker _worker, queue_name text, limited_kinds text[],
     task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[], spare_ids uuid[]
@@ -181,6 +196,12 @@ begin
             from _claim(worker, handout.task_ids, handout.dispatches,
             handout.attempt_ids, array_fill(true, array[cardinality(handout.task_ids)])) claim;
     end if;
-    return query select null::uuid, case when has_joined
-        or rest is not null then 'ready_set' else 'no_ready_set' end, null::_live, rest;
+    return query select null::uuid, case
+            when rest = 0 and exists (
+                select from _ready_sets(queue_name) ready
+                where ready = any(worker.kinds) and ready <> all(limited_kinds)) then 'handed_back'
+            when has_joined or rest is not null then 'ready_set'
+            else 'no_ready_set'
+        end,
+ null::_live, rest;
 end $$;

@@ -38,9 +38,8 @@ begin
     -- Tasks that are running already count against a new limit.
     if g.concurrency is not null and (was.concurrency is null or g.kinds <> was.kinds) then
         insert into _permit (gate_id, attempt_id, task_id)
-        select g.id, attempt_id, id from _live
-        where scheduled_at <= now() and attempt_id is not null
-            and (kind = any(g.kinds) or limit_scope = 'queue' and queue = limit_name)
+        select g.id, l.attempt_id, l.id from _claim_batch b, _still_running(b) l
+        where l.kind = any(g.kinds) or limit_scope = 'queue' and l.queue = limit_name
         on conflict do nothing;
     end if;
     insert into _gate_state (gate_id) values (g.id) on conflict do nothing;

@@ -10,14 +10,17 @@ $$;
 create or replace function _mark_tasks(marked_by bigint, task_ids uuid[]) returns void
 language plpgsql as $$
 begin
-    update _action set tasks = coalesce(tasks, 0) + coalesce(cardinality(task_ids), 0)
+    -- A resumed replay sends some tasks twice.
+    update _action set tasks = coalesce(tasks, 0) + (
+        select count(*) from unnest(task_ids) t (id)
+        where (select old_payload is null from _task_action
+            where task_id = t.id and action_id = marked_by) is not true)
     where id = marked_by;
     if not found then
         perform _refuse('the action has not been recorded');
     end if;
     insert into _task_action (task_id, action_id, at)
-    select unnest(task_ids), marked_by, clock_timestamp()
-    on conflict do nothing;
+    select unnest(task_ids), marked_by, clock_timestamp() on conflict do nothing;
 end $$;
 
 create or replace function _actions(before bigint, since timestamptz, most integer)

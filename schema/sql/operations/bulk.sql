@@ -19,14 +19,6 @@ begin
     ) l on true;
 end $$;
 
--- For locked running tasks. Their workers hear of it with their next renewal.
-create or replace function _request_cancels(row_ids tid[]) returns void
-language sql as $$
-    insert into _cancel_request (worker_id, attempt_id, task_id)
-    select worker_id, attempt_id, id from _live where ctid = any(row_ids)
-    on conflict do nothing
-$$;
-
 create or replace function _cancel_tasks(
     action_id bigint, task_ids uuid[], with_running boolean, out changed integer, out busy uuid[]
 )
@@ -39,8 +31,7 @@ begin
     end if;
     perform _mark_tasks(
         action_id, array(select id from _live where ctid = any(locked.pending || locked.running)));
-    perform _cancel_locked(locked.pending);
-    perform _request_cancels(locked.running);
+    perform _cancel_locked(locked.pending || locked.running);
     changed := cardinality(locked.pending) + cardinality(locked.running);
     busy := locked.busy;
 end $$;

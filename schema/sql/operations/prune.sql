@@ -49,11 +49,6 @@ begin
     delete from _relay where id = any(array(
         select id from _relay where seen_at < now() - interval '1 day' limit batch
         for update skip locked));
-    delete from _cancel_request where ctid = any(array(
-        select c.ctid from _cancel_request c
-        where (select l.attempt_id from _live l where l.id = c.task_id)
-            is distinct from c.attempt_id
-        limit batch for update skip locked));
     delete from _action where id = any(array(
         select id from _action where at < least(cutoff, now() - interval '400 days') limit batch
         for update skip locked));
@@ -114,7 +109,8 @@ declare
     cutoff timestamptz := clock_timestamp() - retention;
     has_more_tasks boolean := _prune_tasks(cutoff, 5000);
     has_more_runs boolean := _prune_runs(cutoff, 5000);
+    has_more_keys boolean := _prune_debounces(5000);
 begin
     perform _prune_flow();
-    return _prune_operations(cutoff, 5000) or has_more_tasks or has_more_runs;
+    return _prune_operations(cutoff, 5000) or has_more_tasks or has_more_runs or has_more_keys;
 end $$;

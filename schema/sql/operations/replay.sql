@@ -40,6 +40,28 @@ begin
     return was;
 end $$;
 
+-- Puts the tasks that are dead again at the end of a replay's list. At its head, a few that can
+-- never succeed would halt every new trial.
+create or replace function _requeue_failures(replay bigint) returns void
+language plpgsql set enable_seqscan = on set plan_cache_mode = auto as $$
+declare
+    r _replay;
+    added bigint;
+begin
+    select * into r from _replay where id = replay;
+    insert into _replay_task (replay_id, place, task_id, died_before)
+    select r.id, r.total + r.requeued + row_number() over (order by f.finished_at), f.id,
+        clock_timestamp()
+    from _task_action sent join _finished f on f.id = sent.task_id
+    where sent.action_id = r.id and f.state = 'dead' and f.id <> all(r.flying_ids)
+        and not exists (select from _replay_task where replay_id = r.id and task_id = f.id);
+    get diagnostics added = row_count;
+    update _replay set
+        requeued = requeued + added, waiting = waiting + added, replayed = replayed - added,
+        failed = greatest(failed - added, 0)
+    where id = r.id;
+end $$;
+
 -- It begins with a new trial. Null keeps a guard as it was.
 create or replace function _resume_replay(
     replay bigint, new_rate double precision, new_most_in_flight integer, new_trial integer,
@@ -56,6 +78,9 @@ begin
         trial_left = coalesce(new_trial, trial), ramp_from = null, judged = 0, judged_failed = 0,
         allowance = 1, stepped_at = clock_timestamp()
     where id = replay and state in ('stopped', 'halted');
+    if was = 'halted' then
+        perform _requeue_failures(replay);
+    end if;
     return was;
 end $$;
 
@@ -74,4 +99,16 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
                 where queue is not null and _slots(queue) = 0))
     from _replay r left join _action a on a.id = r.id
     where r.id <= last_id order by r.id desc limit most
+$$;
+
+-- How many of these dead tasks have had an `on_dead` follow-up, which a replay does not undo.
+create or replace function _count_follow_ups(task_ids uuid[]) returns bigint
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select count(*) from unnest(task_ids) t (id), lateral (
+        select (on_dead).kind from _finished where id = t.id and (on_dead).kind is not null offset 0
+    ) follow_up
+    -- One that has been pruned has run.
+    where (
+        select bool_and(state = 'cancelled') from tasks
+        where parent_id = t.id and kind = follow_up.kind) is not true
 $$;

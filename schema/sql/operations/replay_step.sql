@@ -89,7 +89,6 @@ declare
     rate double precision :=
         r.rate * coalesce(case when ramp < 1 then 0.1 + 0.9 * greatest(ramp, 0) end, 1);
     wanted integer;
-    task_ids uuid[];
     locked record;
     revived record;
 begin
@@ -103,14 +102,15 @@ begin
 
     with taken as (
         delete from _replay_task
-        where replay_id = r.id and place between r.total - r.waiting + 1
-            and r.total - r.waiting + wanted
-        returning task_id
+        where replay_id = r.id and place > r.total + r.requeued - r.waiting
+            and place <= r.total + r.requeued - r.waiting + wanted
+        returning task_id, coalesce(died_before, r.began_at) as died_before
+    ), chosen as (
+        select array_agg(task_id) as task_ids, died_before from taken group by died_before
     )
-    select coalesce(array_agg(task_id), '{}') into task_ids from taken;
     select array_agg(row_id) filter (where not is_expired) as row_ids,
-        count(*) filter (where is_expired) as expired
-    into locked from _lock_dead(task_ids, r.began_at);
+        count(*) filter (where is_expired) as expired, (select count(*) from taken) as taken
+    into locked from chosen, _lock_dead(chosen.task_ids, chosen.died_before);
     if new_payload is not null then
         insert into _task_action (task_id, action_id, at, old_payload)
         select id, r.id, clock_timestamp(), payload from _finished where ctid = any(locked.row_ids);
@@ -118,7 +118,7 @@ begin
     revived := _revive(locked.row_ids, r.to_queue, new_payload);
     perform _mark_tasks(r.id, revived.ids);
 
-    r.waiting := r.waiting - cardinality(task_ids);
+    r.waiting := r.waiting - locked.taken;
     r.expired := r.expired + locked.expired;
     r.replayed := r.replayed + cardinality(revived.ids);
     r.allowance := r.allowance - cardinality(revived.ids);
@@ -168,7 +168,12 @@ begin
         where state <> 'finished' and (state = 'running' or flying_ids <> '{}')
         order by id for update skip locked
     loop
-        perform _step_replay(r);
+        begin
+            perform _step_replay(r);
+        exception when data_exception or integrity_constraint_violation or raise_exception then
+            update _replay set state = 'halted', last_error = 'a step failed: ' || sqlerrm
+            where id = r.id;
+        end;
     end loop;
     return exists (
         select from _replay where state <> 'finished' and state = 'running'

@@ -18,6 +18,8 @@ language sql security definer set search_path = postrider, pg_temp as $$
         case s.status
             when 'quarantine' then 'outcast'
             when 'ready_set' then 'line'
+            when 'handed_back' then 'line'
+            when 'cancelled' then 'lost'
             when 'no_ready_set' then 'no_line'
             else s.status
         end,
@@ -28,8 +30,8 @@ language sql security definer set search_path = postrider, pg_temp as $$
             select jsonb_agg(_report_of_release_1(r, r.attempt_id = any(abandoned)))
             from unnest(settlements) r),
         task_ids => task_ids, dispatches => dispatches, attempt_ids => attempt_ids,
-        admitted => admitted, returned_ids => returned_ids,
-        returned_dispatches => returned_dispatches, return_delay => return_delay,
+        admitted => admitted, handed_back_ids => returned_ids,
+        handed_back_dispatches => returned_dispatches, hand_back_delay => return_delay,
         markers => markers, spare_ids => spare_ids) s
 $$;
 

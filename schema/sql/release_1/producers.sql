@@ -45,3 +45,10 @@ language sql security definer set search_path = postrider, pg_temp as $$
         kind, payload, queue, scheduled_at, key, max_attempts, expires_at, timeout, correlation_id,
         traceparent, backoff_base, backoff_cap, jitter, key_ttl, replace, on_dead, ordering_key)
 $$;
+
+-- Release 1's `cancel`, renamed likewise.
+create or replace function _cancel_of_release_1(
+    id uuid default null, kind text default null, key text default null
+) returns text language sql security definer set search_path = postrider, pg_temp as $$
+    select cancel(id, kind, key)
+$$;

@@ -16,7 +16,7 @@ declare
 begin
     perform _refuse(coalesce(
         _name_problem('a schedule''s name', schedule_name),
-        _definition_problem(_definition_in(new_definition -> 'task')),
+        _tasks_problem(new_definition),
         case when bytes > 64 * 1048576
             then 'the payloads of one run''s shards are larger than the limit of 64 MiB' end));
     insert into _schedule (name, definition, payload, weight, next_at, window_start)

@@ -1,17 +1,28 @@
 -- Runs that a producer starts.
 
--- Records the run and its final task. The caller enqueues the shards, in the same transaction.
+-- Records the run and its final task. The caller has enqueued the shards, in the same transaction.
 create or replace function _open_fan_out(run_id uuid, shard_ids uuid[], fields jsonb) returns void
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
-    final _task_record := _accept_task(
-        fields || jsonb_build_object(
-            'joins_trace', false, 'shard', jsonb_build_object('run_id', run_id)),
-        'then: ');
+    final _task_record := _accept_task(fields - 'shard', 'then: ');
 begin
+    perform _refuse(case
+        when (cardinality(shard_ids) <= 100000 and array_position(shard_ids, null) is null)
+            is not true then 'a fan-out has a list of at most 100,000 shards'
+        when final.key is not null then 'the tasks of a fan-out cannot have keys'
+    end);
+    -- With no shards, it is an enqueue like any other.
+    if cardinality(shard_ids) = 0 and final.parent_id is null
+        and exists (select from _full_queue where name = final.queue)
+    then
+        perform _refuse_full(final.queue);
+    end if;
+
+    final.joins_trace := false;
+    final.shard := jsonb_populate_record(null::_shard, jsonb_build_object('run_id', run_id));
     insert into _run (id, created_at, state, cause, total, task_ids, final_task)
-    values (run_id, clock_timestamp(), 'running', 'fan_out', cardinality(shard_ids), shard_ids,
-        final);
+    values (
+        run_id, clock_timestamp(), 'running', 'fan_out', cardinality(shard_ids), shard_ids, final);
     if cardinality(shard_ids) = 0 then
         insert into _run_news (run_id) values (run_id);
     end if;

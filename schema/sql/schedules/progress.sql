@@ -12,7 +12,7 @@ begin
     from (
         select (shard).run_id,
             case when state <> 'skipped' then state
-                when last_error_code in ('expired', 'worker_gone') then 'cancelled'
+                when attempt_id is null then 'cancelled'
                     else 'succeeded' end
         from _finished where id = any(task_ids) and (shard).number is not null
     ) shards (run_id, outcome)
@@ -46,8 +46,7 @@ language plpgsql as $$
 declare
     locked record := _lock_live(r.task_ids);
 begin
-    perform _cancel_locked(locked.pending);
-    perform _request_cancels(locked.running);
+    perform _cancel_locked(locked.pending || locked.running);
     if cardinality(locked.busy) > 0 then
         insert into _run_news (run_id, cancels) values (r.id, true);
     end if;
@@ -77,6 +76,8 @@ declare
     r _run;
     final _task_record;
     finals _task_record[];
+    final_runs uuid[];
+    bad record;
 begin
     for progress in
         with taken as (delete from _run_news
@@ -102,6 +103,7 @@ begin
         if r.state = 'succeeded' and r.then_id is null and final.kind is not null then
             final.id := _new_id();
             finals := finals || final;
+            final_runs := final_runs || r.id;
             r.then_id := final.id;
         end if;
         update _run set succeeded = r.succeeded, dead = r.dead, cancelled = r.cancelled,
@@ -114,7 +116,12 @@ begin
         end if;
     end loop;
     if finals is not null then
-        perform from _insert_tasks(finals);
+        for bad in select * from _isolate('_insert_tasks', finals) loop
+            update _run set
+                state = 'failed', then_id = null, final_task = finals[bad.index],
+                reason = 'its final task cannot be enqueued: ' || bad.problem
+            where id = final_runs[bad.index];
+        end loop;
     end if;
     return taken = page;
 end $$;

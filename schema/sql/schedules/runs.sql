@@ -7,6 +7,21 @@ begin
     return case when settings <> 'null' then jsonb_populate_record(null::_definition, settings) end;
 end $$;
 
+-- Checks the kinds of task that a schedule or a subscription enqueues.
+create or replace function _tasks_problem(definition jsonb) returns text language sql stable as $$
+    select coalesce(
+        _definition_problem(_definition_in(definition -> 'task')),
+        (select part || ': ' || problem
+            from unnest('{on_dead, then}'::text[]) part,
+                _definition_problem(_definition_in(definition -> part)) problem
+            where definition -> part <> 'null' and problem is not null limit 1),
+        case when not _is_duration((definition ->> 'key_ttl')::interval) then
+            'key_ttl must be between 0 and 100 years' end,
+        case when (definition ->> 'shards')::integer not between 1 and 10000
+            or jsonb_array_length(definition -> 'parameters') > 10000
+        then 'a run has 1 to 10000 shards' end)
+$$;
+
 -- The names of the workers that may start such a task now.
 create or replace function _workers_for(d _definition) returns text[]
 language sql stable as $$
@@ -108,6 +123,7 @@ declare
     s _schedule;
     may_overlap boolean;
     runs _run[];
+    bad record;
 begin
     select * into s from _schedule where name = schedule_name for update skip locked;
     may_overlap := s.definition ->> 'overlap' = 'allow'
@@ -125,7 +141,13 @@ begin
     )
     select array_agg(run order by instant) into runs from first;
     update _schedule set revision = revision + 1 where name = schedule_name;
-    perform _start_runs(runs);
+    for bad in select * from _isolate('_start_runs', runs) where runs is not null loop
+        insert into _run (
+            id, created_at, instant, window_start, cause, schedule, state, finished_at, reason)
+        select id, created_at, instant, window_start, cause, schedule, 'failed', now(),
+            'its tasks cannot be enqueued: ' || bad.problem
+        from unnest(runs[bad.index:bad.index]);
+    end loop;
     return coalesce(cardinality(runs), 0) * s.weight;
 end $$;
 

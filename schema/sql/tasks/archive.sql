@@ -19,10 +19,15 @@ begin
         from _finished f where f.id = any(dead_ids)));
 end $$;
 
-create or replace function _expiry_of(row_id tid) returns _transition
-language sql immutable as $$
-    select _new_transition(row_id, 'skipped', error_code => 'expired',
-        error => 'the task expired before it could start')
+-- The final task of a run is dead instead of skipped, since its run has already succeeded and
+-- nothing else would tell that it never ran.
+create or replace function _expiry_of(row_id tid) returns _transition language sql stable as $$
+    select _new_transition(
+        row_id,
+        case when (shard).run_id is not null and (shard).number is null then 'dead'
+            else 'skipped' end,
+        error_code => 'expired', error => 'the task expired before it could start')
+    from _live where ctid = row_id
 $$;
 
 -- The way out of _live, for every final state. The caller holds each row's lock.
@@ -127,10 +132,10 @@ end $$;
 -- Leaves out tasks that another transaction holds, and those that have died again since the
 -- caller chose them. So two replays never take a task twice.
 create or replace function _lock_dead(task_ids uuid[], died_before timestamptz)
-returns table (row_id tid, is_expired boolean)
-language plpgsql as $$
+returns table (row_id tid, is_expired boolean) language plpgsql as $$
 begin
-    return query select locked.* from unnest(task_ids) t (id), lateral (
+    return query
+    select locked.* from unnest(task_ids) t (id), lateral (
         select f.ctid, coalesce(f.expires_at <= clock_timestamp(), false) from _finished f
         -- The || keeps the planner from walking the index of all dead tasks.
         where f.id = t.id and f.state || '' = 'dead' and f.finished_at < died_before

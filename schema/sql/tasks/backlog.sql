@@ -9,10 +9,15 @@ declare
     row_ids tid[] := array(
         select ctid from _live where expires_at <= moment and attempt_id is null
         order by expires_at limit batch for update skip locked);
+    bad record;
 begin
     if cardinality(row_ids) > 0 then
         perform _unsend(row_ids);
-        perform _archive(array(select _expiry_of(row_id) from unnest(row_ids) row_id));
+        for bad in
+            select * from _isolate('_archive', array(select _expiry_of(r) from unnest(row_ids) r))
+        loop
+            raise warning 'postrider: cannot skip an expired task: %', bad.problem;
+        end loop;
     end if;
     return cardinality(row_ids) = batch;
 end $$;

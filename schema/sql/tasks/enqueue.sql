@@ -10,7 +10,10 @@ language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     t _task_record := _accept_task(fields);
 begin
-    if t.key is not null then
+    if t.debounce is not null then
+        select * into holder, replaced, full_queue from _debounce_task(t);
+        return;
+    elsif t.key is not null then
         holder := nullif(_take_key(t.kind, t.key, t.id, t.replaces), t.id);
         if holder is not null then
             replaced := case when t.replaces then _replace_pending(holder, t) else false end;
@@ -39,6 +42,11 @@ returns table (index integer, holder uuid, replaced boolean, full_queue text)
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     tasks _task_record[] := array(select _accept_task(jsonb_array_elements(list)));
+    plain_tasks _task_record[];
+    plain_indexes integer[];
+    repeats record;
+    last_task _task_record;
+    answer record;
 begin
     if (tasks[1]).parent_id is null then
         select name into full_queue
@@ -48,7 +56,37 @@ begin
             return;
         end if;
     end if;
-    return query select d.index, d.holder, d.replaced, null::text from _insert_tasks(tasks) d;
+    if not list @? '$[*].debounce' then
+        return query select d.index, d.holder, d.replaced, null::text from _insert_tasks(tasks) d;
+        return;
+    end if;
+
+    select array_agg(task), array_agg(place) into plain_tasks, plain_indexes
+    from (select unnest(tasks) as task, generate_subscripts(tasks, 1) as place) numbered
+    where (task).debounce is null;
+    return query
+    select plain_indexes[d.index], d.holder, d.replaced, null::text
+    from _insert_tasks(coalesce(plain_tasks, '{}')) d;
+
+    -- In key order, as above. Of one key's tasks, only the last is written, under the first's id.
+    for repeats in
+        select array_agg(place order by place) as indexes,
+            (array_agg((task).id order by place))[1] as first_id,
+            (array_agg(task order by place desc))[1] as last_task
+        from (select unnest(tasks) as task, generate_subscripts(tasks, 1) as place) numbered
+        where (task).debounce is not null
+        group by (task).kind, (task).key order by (task).kind collate "C", (task).key collate "C"
+    loop
+        last_task := repeats.last_task;
+        last_task.id := repeats.first_id;
+        answer := _debounce_task(last_task);
+        if answer.full_queue is not null then
+            perform _refuse_full(answer.full_queue);
+        end if;
+        return query
+        select repeat, coalesce(answer.holder, last_task.id), true, null::text
+        from unnest(repeats.indexes[1 + (answer.holder is null)::integer:]) repeat;
+    end loop;
 end $$;
 
 -- Every optional argument takes its default when null, since drivers pass null for "absent".
@@ -70,7 +108,9 @@ create or replace function enqueue(
     replace boolean default null,
     on_dead text default null,
     ordering_key text default null,
-    metadata jsonb default null
+    metadata jsonb default null,
+    debounce interval default null,
+    debounce_max interval default null
 ) returns uuid
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
@@ -80,8 +120,8 @@ declare
         'max_attempts', max_attempts, 'expires_at', expires_at, 'timeout', timeout,
         'correlation_id', correlation_id, 'traceparent', _valid_traceparent(traceparent),
         'backoff_base', backoff_base, 'backoff_cap', backoff_cap, 'jitter', jitter,
-        'key_ttl', key_ttl, 'replaces', replace, 'ordering_key', ordering_key, 'joins_trace',
-        true));
+        'key_ttl', key_ttl, 'replaces', replace, 'ordering_key', ordering_key,
+        'debounce', debounce, 'debounce_max', debounce_max, 'joins_trace', true));
     answer record;
 begin
     if on_dead is not null then
@@ -95,7 +135,7 @@ begin
         perform _refuse_full(answer.full_queue);
     end if;
     if answer.holder is not null and current_setting('postrider.duplicates', true) <> '' then
-        -- `postrider enqueue --file` counts them so.
+        -- Release 1's `postrider enqueue --file` counts them so.
         perform set_config(
             'postrider.duplicates', (current_setting('postrider.duplicates')::bigint + 1)::text,
             true);

@@ -1,3 +1,16 @@
+-- Locks a task's row and returns its id, or else returns null and holds no lock.
+create or replace function _lock_if_pending(task uuid) returns tid language plpgsql as $$
+declare
+    row_id tid;
+begin
+    -- If the task starts meanwhile, PostgreSQL locks its row and only then finds that it no longer
+    -- matches. Rolling back this block gives the lock back, so that the task can finish.
+    select ctid into strict row_id from _live where id = task and attempt_id is null for update;
+    return row_id;
+exception when no_data_found then
+    return null;
+end $$;
+
 -- Gives a key to a new task unless another holds it, and returns the holder. With `pin`, a
 -- pending holder stays locked, so that the caller can overwrite it.
 create or replace function _take_key(task_kind text, task_key text, candidate uuid, pin boolean)
@@ -24,7 +37,7 @@ begin
         end if;
 
         if pin then
-            perform from _live where id = holder and attempt_id is null for update;
+            perform _lock_if_pending(holder);
             continue when not exists (
                 select from _key where kind = task_kind and key = task_key and task_id = holder);
         end if;

@@ -12,8 +12,8 @@ begin
     select moment + delay, moment + delay, 0, '00000000-0000-0000-0000-000000000000', min(queue),
         key
     from unnest(keys, queues) n (key, queue) group by key;
-    if found and _try_lock_wake_ups() then
-        notify postrider;
+    if found then
+        perform _wake_relays('tasks');
     end if;
 end $$;
 
@@ -91,6 +91,7 @@ begin
         select id, ordering_key, queue from _finished f
         where id = any(task_ids) and ordering_key is not null and not (state = 'dead' and exists (
             select from _gate g where g.scope = 'kind' and g.name = f.kind and g.dead_holds_key))
+            and (select true from _cancel_request c where c.task_id = f.id limit 1) is null
     ), freed as (
         delete from _turn where task_id = any(array(select id from ended))
     )

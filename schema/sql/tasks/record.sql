@@ -43,6 +43,29 @@ begin
     return null;
 end $$;
 
+create or replace function _debounce_problem(t _task_record) returns text
+language sql immutable as $$
+    select case
+        when t.debounce is null then 'debounce_max needs debounce'
+        when t.key is null then 'debounce needs a key'
+        when not (_is_duration(t.debounce) and _is_duration(t.debounce_max)) then
+            'debounce and debounce_max must be between 0 and 100 years'
+        when t.scheduled_at is not null or t.delay is not null then
+            'debounce sets the time, so it cannot go with a delay or scheduled_at'
+    end
+$$;
+
+-- A producer's shard belongs to a fan-out that it is about to open, and to no other run.
+create or replace function _shard_problem(s _shard) returns text language plpgsql stable as $$
+begin
+    return case
+        when (s.run_id is not null and s.number >= 0 and s.number < s.total) is not true
+            or num_nonnulls(s.parameter, s.schedule, s.window_start, s.window_end, s.worker) > 0
+            or (select true from _run where id = s.run_id)
+        then 'the shard is not one of a new fan-out'
+    end;
+end $$;
+
 -- Checks the fields that most tasks leave unset.
 create or replace function _options_problem(t _task_record) returns text
 language plpgsql stable as $$
@@ -52,12 +75,13 @@ begin
         _time_problem('scheduled_at', t.scheduled_at),
         _time_problem('expires_at', t.expires_at),
         _metadata_problem(t.metadata),
+        case when num_nonnulls(t.debounce, t.debounce_max) > 0 then _debounce_problem(t) end,
+        case when not t.shard is null then _shard_problem(t.shard) end,
         case
-            when t.delay not between '0' and '36525 days'
-                or t.expires_in not between '0' and '36525 days'
-                then 'delay and expires_in must be between 0 and 100 years'
+            when not (_is_duration(t.delay) and _is_duration(t.expires_in)) then
+                'delay and expires_in must be between 0 and 100 years'
             when octet_length(t.key) not between 1 and 512 then 'key must be 1 to 512 bytes'
-            when t.key is not null and (t.key_ttl between '0' and '36525 days') is not true
+            when t.key is not null and _is_duration(t.key_ttl) is not true
                 then 'key_ttl must be between 0 and 100 years'
             when t.replaces and t.key is null then 'replace needs a key'
             when octet_length(t.ordering_key) not between 1 and 512
@@ -75,33 +99,54 @@ declare
         _definition_problem(
             (t.kind, t.queue, t.max_attempts, t.backoff_base, t.backoff_cap, t.jitter, t.timeout)),
         _payload_problem(t.payload),
-        case when length(t.traceparent) <> 55 or octet_length(t.tracestate) > 512
-            then 'the trace context is malformed' end);
+        case
+            when length(t.traceparent) <> 55 or octet_length(t.tracestate) > 512 then
+                'the trace context is malformed'
+            when (select true from _finished where id = t.id) then 'the id is taken'
+        end);
 begin
     if problem is null and (t.replaces or num_nonnulls(
         t.on_dead, t.scheduled_at, t.delay, t.expires_at, t.expires_in, t.key, t.correlation_id,
-        t.ordering_key, t.metadata) > 0)
+        t.ordering_key, t.metadata, t.debounce, t.debounce_max, t.shard) > 0)
     then
         return _options_problem(t);
     end if;
     return problem;
 end $$;
 
--- The task whose handler opened this transaction. A worker says so as it begins.
-create or replace function _running_task() returns uuid
-language sql stable as $$
-    select nullif(current_setting('postrider.task_id', true), '')::uuid
-$$;
+-- The task whose handler opened this transaction. A worker says so as it begins. Any role can set
+-- that variable, so it counts only for those that may complete tasks.
+create or replace function _running_task() returns uuid language plpgsql stable as $$
+declare
+    named text := current_setting('postrider.task_id', true);
+begin
+    if (named <> '') is not true then
+        return null;
+    end if;
+    return case
+        when has_function_privilege(
+            coalesce(nullif(current_setting('role'), 'none'), session_user),
+            'postrider._complete(uuid, uuid, jsonb, text)'::regprocedure, 'execute')
+        then named::uuid
+    end;
+end $$;
 
 -- What a child takes from its parent, unless it has its own.
 create or replace function _inherit(t _task_record, parent uuid) returns _task_record
 language plpgsql as $$
+declare
+    state text;
 begin
     t.parent_id := parent;
-    select coalesce(t.correlation_id, p.correlation_id), coalesce(t.metadata, p.metadata)
-    into t.correlation_id, t.metadata
-    from (select) one_row
-    left join (select correlation_id, metadata from tasks where id = parent limit 1) p on true;
+    select coalesce(t.correlation_id, p.correlation_id), coalesce(t.metadata, p.metadata), p.state
+    into t.correlation_id, t.metadata, state
+    from (select) one_row left join (
+        select v.correlation_id, v.metadata, v.state from tasks v where v.id = parent limit 1
+    ) p on true;
+    -- A program enqueues outside its task's transaction, and would keep a cancelled chain going.
+    if state = 'cancelled' then
+        raise sqlstate 'PR409' using message = 'postrider: the enqueueing task has been cancelled';
+    end if;
     return t;
 end $$;
 
@@ -111,12 +156,17 @@ language plpgsql as $$
 declare
     t _task_record := _task_from(fields);
     problem text := _task_problem(t);
+    parent uuid := _running_task();
 begin
     if problem is not null then
         perform _refuse(label || problem);
     end if;
-    if _running_task() is not null then
-        return _inherit(t, _running_task());
+    -- Only Postrider says where a task comes from.
+    t.parent_id := null;
+    t.origin := null;
+    t.follows := null;
+    if parent is not null then
+        return _inherit(t, parent);
     end if;
     return t;
 end $$;

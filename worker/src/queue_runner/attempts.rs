@@ -122,7 +122,7 @@ impl Attempts {
     fn end(&mut self, attempt: Arc<Attempt>, span: &Span, report: Report) -> Option<usize> {
         attempt.record(span, &report);
         self.metrics.record_end(&attempt, &report);
-        if matches!(report.outcome, Outcome::Committed | Outcome::Fenced) {
+        if report.outcome == Outcome::Committed {
             self.metrics.count(&attempt, &report);
             return None;
         }
@@ -163,7 +163,7 @@ fn report_for(reason: StopReason, attempt: &Attempt) -> Report {
     match reason {
         StopReason::Timeout => attempt.overdue(),
         StopReason::Cancelled => Report::of(Outcome::Cancelled),
-        StopReason::Shutdown => Report::of(Outcome::Released),
+        StopReason::Shutdown => Report::of(Outcome::Released(Duration::ZERO)),
         StopReason::QuarantineTaken => Report::of(Outcome::Snoozed(QUARANTINE_PAUSE)),
         StopReason::LeaseRevoked => {
             let problem = "the worker was silent for too long, and its lease was revoked";
@@ -194,7 +194,7 @@ impl Drop for ExitNotice {
                 Report::because(Outcome::Failed(None), "panic", problem).abandoning()
             }
             // The attempt was stopped, or the application's runtime is shutting down.
-            None => Report::of(Outcome::Released).abandoning(),
+            None => Report::of(Outcome::Released(Duration::ZERO)).abandoning(),
         };
         let _ = self.exits.send((self.attempt_id, report));
     }

@@ -27,7 +27,7 @@ use self::{
     ready_sets::ReadySets,
     slots::{Running, Slots},
 };
-use crate::quarantine::{Permit, Quarantine};
+use crate::quarantine::{Admission, Quarantine};
 
 /// With more slots than this, PostgreSQL works on one batch while handlers work on another.
 const MAX_CLAIMS: usize = 500;
@@ -190,7 +190,7 @@ impl Machine {
             && !self.slots.has_attempts()
             && self.reports.is_empty()
             && self.busy_reports.is_none()
-            && !self.deferred.has_returns()
+            && !self.deferred.has_hand_backs()
     }
 
     /// Whether more tasks wait than there are free slots.
@@ -250,14 +250,14 @@ impl Machine {
         } else if self.reports.is_empty() {
             self.fill_slots(&mut request, now);
         }
-        (request.returned, request.return_delay) = self.deferred.take_returns();
+        (request.handed_back, request.hand_back_delay) = self.deferred.take_hand_backs();
         request
     }
 
     fn fill_slots(&mut self, request: &mut Request, now: Instant) {
         let free = self.slots.free().min(MAX_CLAIMS);
-        for (candidate, permit) in self.deferred.take(free, &self.quarantine, now) {
-            request.claims.push(self.claim(candidate, permit));
+        for (candidate, admission) in self.deferred.take(free, &self.quarantine, now) {
+            request.claims.push(self.claim(candidate, admission));
         }
         if request.claims.len() < free {
             self.prefetch.ensure_consumer(&mut self.commands);
@@ -272,8 +272,8 @@ impl Machine {
         }
     }
 
-    fn claim(&mut self, candidate: Candidate, permit: Option<Permit>) -> Claim {
-        Claim { attempt_id: (self.new_attempt_id)(), candidate, permit }
+    fn claim(&mut self, candidate: Candidate, admission: Option<Admission>) -> Claim {
+        Claim { attempt_id: (self.new_attempt_id)(), candidate, admission }
     }
 
     /// The sync goes before the starts of handlers, so that PostgreSQL works on it meanwhile. It
@@ -305,19 +305,20 @@ impl Machine {
         let lease_id = request.lease_id;
         for attempt_id in request.spare_ids {
             if let Some(Status::Claimed { timeout, needs_quarantine }) = status_of(&attempt_id) {
-                let permit = if needs_quarantine { self.quarantine.try_enter(now) } else { None };
-                if needs_quarantine && permit.is_none() {
+                let admission =
+                    if needs_quarantine { self.quarantine.try_enter(now) } else { None };
+                if needs_quarantine && admission.is_none() {
                     self.stop(attempt_id, StopReason::QuarantineTaken);
                 } else {
-                    self.start(attempt_id, lease_id, now + timeout, None, permit);
+                    self.start(attempt_id, lease_id, now + timeout, None, admission);
                 }
             }
         }
-        for Claim { attempt_id, candidate, permit } in request.claims {
+        for Claim { attempt_id, candidate, admission } in request.claims {
             match status_of(&attempt_id) {
                 Some(Status::Claimed { timeout, .. }) => {
                     let ticket = Some(candidate.arrival);
-                    self.start(attempt_id, lease_id, now + timeout, ticket, permit);
+                    self.start(attempt_id, lease_id, now + timeout, ticket, admission);
                 }
                 Some(Status::NeedsQuarantine) => self.deferred.await_quarantine(candidate, now),
                 Some(Status::Busy | Status::Lost) => self.deferred.retry_later(candidate, now),
@@ -336,7 +337,7 @@ impl Machine {
         claimed_under: Uuid,
         deadline: Instant,
         ticket: Option<Arrival>,
-        permit: Option<Permit>,
+        admission: Option<Admission>,
     ) {
         if self.stage == Stage::Halted {
             self.stop(attempt_id, StopReason::Shutdown);
@@ -344,7 +345,7 @@ impl Machine {
             self.stop(attempt_id, StopReason::LeaseRevoked);
         } else {
             let is_from_ready_set = ticket.is_none();
-            let running = Running { deadline, is_from_ready_set, _quarantine: permit };
+            let running = Running { deadline, is_from_ready_set, _quarantine: admission };
             self.slots.occupy(attempt_id, running);
             self.commands.push(Command::Start { attempt_id, ticket });
         }

@@ -3,7 +3,10 @@
 
 use std::{sync::Arc, time::Duration};
 
-use postrider_schema::{Error, internal::interval};
+use postrider_schema::{
+    Error,
+    internal::{Bisection, interval},
+};
 use postrider_telemetry::internal::Outage;
 use sqlx::{
     Postgres, Row,
@@ -14,10 +17,11 @@ use sqlx::{
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::machine::messages::{Answer, ReadySetStatus, Request, Status};
+use super::machine::messages::{Answer, Claim, ReadySetStatus, Request, Status};
 use crate::{
     attempt::{Claimed, attempt_columns},
     ended::EndedAttempt,
+    report::{Outcome, Report},
     shared::Shared,
 };
 
@@ -28,7 +32,7 @@ const SYNC: &str = concat!(
         lease_id => $1, queue_name => $2,
         succeeded_tasks => $3, succeeded_attempts => $4, other_reports => $5,
         task_ids => $6, dispatches => $7, attempt_ids => $8, admitted => $9,
-        returned_ids => $10, returned_dispatches => $11, return_delay => $12,
+        handed_back_ids => $10, handed_back_dispatches => $11, hand_back_delay => $12,
         markers => $13, spare_ids => $14)"
 );
 
@@ -63,7 +67,11 @@ impl Syncer {
     /// Repeats the request until its answer is known, so that a lost reply strands nothing.
     pub(super) async fn sync(mut self, request: Request, ended: Vec<EndedAttempt>) -> Synced {
         let rows = loop {
-            match self.send(&request, &ended).await {
+            let sent = match self.send(&request, &request.claims, &ended).await {
+                Err(error) if error.is_refusal() => self.send_in_parts(&request, &ended).await,
+                sent => sent,
+            };
+            match sent {
                 Ok(rows) => break rows,
                 Err(error) => {
                     self.shared.sessions.close_idle();
@@ -90,13 +98,71 @@ impl Syncer {
         Synced { syncer: self, request, ended, answer, claimed }
     }
 
-    async fn send(
+    /// Sends the reports and claims of a refused sync apart, so that a bad one holds up no other.
+    async fn send_in_parts(
         &self,
         request: &Request,
         ended: &[EndedAttempt],
     ) -> Result<Vec<AnswerRow>, Error> {
+        let mut bare = Request { lease_id: request.lease_id, ..Request::default() };
+        let mut rows = Vec::new();
+        let mut reports = Bisection::of(ended);
+        while let Some(part) = reports.next_part() {
+            match self.send(&bare, &[], part).await {
+                Err(error) if error.is_refusal() => {
+                    if let Some(bad) = reports.split(part) {
+                        rows.push(self.bury(&bare, bad, &error).await?);
+                    }
+                }
+                sent => rows.extend(sent?),
+            }
+        }
+        let mut claims = Bisection::of(&request.claims);
+        while let Some(part) = claims.next_part() {
+            match self.send(&bare, part, &[]).await {
+                Err(error) if error.is_refusal() => {
+                    if let Some(bad) = claims.split(part) {
+                        tracing::warn!(task_id = %bad.candidate.entry.0, "cannot claim a task: {error}");
+                        rows.push(AnswerRow::Unclaimed(bad.attempt_id, Status::Busy));
+                    }
+                }
+                sent => rows.extend(sent?),
+            }
+        }
+        bare.handed_back.clone_from(&request.handed_back);
+        bare.hand_back_delay = request.hand_back_delay;
+        bare.markers.clone_from(&request.markers);
+        rows.extend(self.send(&bare, &[], &[]).await?);
+        Ok(rows)
+    }
+
+    /// Dead-letters a task whose report PostgreSQL refuses.
+    async fn bury(
+        &self,
+        bare: &Request,
+        bad: &EndedAttempt,
+        cause: &Error,
+    ) -> Result<AnswerRow, Error> {
+        let problem = format!("the attempt's outcome cannot be recorded: {cause}");
+        tracing::error!(task_id = %bad.attempt.task_id, "{problem}");
+        let report = Report::because(Outcome::Dead, "unrecordable", problem)
+            .cleaned(&*self.shared.settings.redactor);
+        let dead = [EndedAttempt { attempt: Arc::clone(&bad.attempt), report }];
+        match self.send(bare, &[], &dead).await {
+            Err(error) if !error.is_refusal() => Err(error),
+            // If even that is refused, the rescuer ends the attempt after its timeout.
+            _ => Ok(AnswerRow::Unclaimed(bad.attempt.id, Status::Lost)),
+        }
+    }
+
+    async fn send(
+        &self,
+        request: &Request,
+        claims: &[Claim],
+        ended: &[EndedAttempt],
+    ) -> Result<Vec<AnswerRow>, Error> {
         let mut borrowed = self.shared.sessions.borrow().await;
-        let statement = self.statement(request, ended);
+        let statement = self.statement(request, claims, ended);
         let rows = borrowed.session.fetch_with(statement, |row| self.read(&row)).await?;
         self.shared.sessions.give_back(borrowed);
         Ok(rows)
@@ -105,9 +171,10 @@ impl Syncer {
     fn statement(
         &self,
         request: &Request,
+        claims: &[Claim],
         ended: &[EndedAttempt],
     ) -> Query<'static, Postgres, PgArguments> {
-        let Request { claims, returned, .. } = request;
+        let handed_back = &request.handed_back;
         let (successes, others): (Vec<_>, Vec<_>) =
             ended.iter().partition(|ended| ended.is_bare_success());
         sqlx::query(SYNC)
@@ -119,10 +186,10 @@ impl Syncer {
             .bind(column(claims, |claim| claim.candidate.entry.0))
             .bind(column(claims, |claim| claim.candidate.entry.1))
             .bind(column(claims, |claim| claim.attempt_id))
-            .bind(column(claims, |claim| claim.permit.is_some()))
-            .bind(column(returned, |entry| entry.0))
-            .bind(column(returned, |entry| entry.1))
-            .bind(interval(request.return_delay))
+            .bind(column(claims, |claim| claim.admission.is_some()))
+            .bind(column(handed_back, |entry| entry.0))
+            .bind(column(handed_back, |entry| entry.1))
+            .bind(interval(request.hand_back_delay))
             .bind(&request.markers)
             .bind(&request.spare_ids)
     }

@@ -13,6 +13,7 @@ use tokio::{
     sync::Mutex,
     time::{Instant, timeout},
 };
+use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 use uuid::Uuid;
 
@@ -83,7 +84,11 @@ impl TestWorker {
             hook().await.map_err(|error| Error::Invalid(format!("the warm-up failed: {error}")))?;
         }
         let session = Mutex::new(Session::new(&settings.pool, DEADLINE));
-        Ok(Self { facilities: settings.start_facilities()?, session, settings })
+        Ok(Self {
+            facilities: settings.start_facilities(CancellationToken::new())?,
+            session,
+            settings,
+        })
     }
 
     /// Enqueues a task, and runs its first attempt. If a pending task holds its key, that one runs.
@@ -113,7 +118,8 @@ impl TestWorker {
         let id = self.enqueue(task).await?;
         let first = self.start_task(id, None).await?;
         // Ending the attempt beforehand fences its transaction off. A shutdown does that uncharged.
-        let outcome = if first.attempt.is_last() { Outcome::Released } else { Outcome::Lost };
+        let outcome =
+            if first.attempt.is_last() { Outcome::Released(Duration::ZERO) } else { Outcome::Lost };
         self.report(&first.attempt, Report::of(outcome)).await?;
         match self.call(first).await?.1 {
             Report { outcome: Outcome::Succeeded | Outcome::Fenced, .. } => {

@@ -180,3 +180,11 @@ async fn it_serves_no_other_machine_without_users_and_reads_their_file_as_saved(
     assert_eq!([&action["actor"], &action["reason"]], ["night", "a drill"]);
     Ok(())
 }
+
+#[tokio::test]
+async fn the_health_path_needs_no_user() -> Result<()> {
+    let bed = Bed::new().await?;
+    let web = Web::start(&bed, "").await?;
+    assert_eq!(web.anonymous("GET healthz").page().await?, "ok\n");
+    Ok(())
+}

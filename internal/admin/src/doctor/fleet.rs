@@ -1,39 +1,10 @@
-//! Findings about servers, relays and workers.
+//! Findings about the broker, relays and workers.
 
-use anyhow::Result;
-use postrider_schema::{Error, internal::VERSION};
-
-use super::{BrokerState, Facts, Finding, Process, Transaction};
+use super::{BrokerState, Facts, Finding, Process};
 use crate::format::{count, seconds};
 
 /// A slow heartbeat also looks like a clock that is behind, so this is generous.
 const MAX_SKEW_SECONDS: f64 = 2.0;
-
-pub(super) fn unusable_database(error: anyhow::Error) -> Result<Finding> {
-    match error.downcast_ref() {
-        Some(Error::Missing | Error::TooOld { .. }) => Ok(Finding::new(
-            "schema_mismatch",
-            format!("The schema does not fit: {error}."),
-            "Check that DATABASE_URL names the right database, then run: postrider migrate",
-        )),
-        Some(Error::Connect { .. } | Error::Timeout(_)) => Ok(Finding::new(
-            "database_unreachable",
-            format!("PostgreSQL cannot be reached: {error}."),
-            "Bring it back. Relays and workers wait for it, and lose nothing.",
-        )),
-        _ => Err(error),
-    }
-}
-
-pub(super) fn newer_schema(version: i32) -> Finding {
-    Finding::new(
-        "schema_mismatch",
-        format!(
-            "The schema is at version {version}, and this command knows only {VERSION}, so it may miss causes."
-        ),
-        "Upgrade this command, and any relay or worker of its release.",
-    )
-}
 
 pub(super) fn diagnose(facts: &Facts<'_>) -> Vec<Finding> {
     let survey = &facts.survey;
@@ -53,23 +24,22 @@ pub(super) fn diagnose(facts: &Facts<'_>) -> Vec<Finding> {
     for outbox in survey
         .outbox
         .iter()
+        .filter(|outbox| !outbox.is_moving || survey.relays.is_empty())
         .filter(|outbox| outbox.oldest_age > facts.patience.max_wait.as_secs_f64())
     {
         let (tasks, age) = (count(outbox.depth, "due task"), seconds(outbox.oldest_age));
         let summary = format!(
-            "The outbox is stuck or behind: it holds {tasks} for queue {}, the oldest for {age}.",
+            "The outbox is stuck: it holds {tasks} for queue {}, the oldest for {age}.",
             outbox.queue
         );
         let next_step = match survey.relays.is_empty() {
             true => "Start a relay: postrider relay",
-            false => {
-                "The relays' logs say if RabbitMQ refuses this queue. If they only lag, start another relay. A flood that its workers cannot keep up with waits here on purpose."
-            }
+            false => "The relays' logs say if RabbitMQ refuses this queue.",
         };
         findings.push(Finding::new("outbox_stuck", summary, next_step).about(&outbox.queue, None));
     }
     findings.extend(lost_leases(facts));
-    findings.extend(survey.transactions.iter().map(old_transaction));
+
     findings.extend(clock_skew(facts));
     findings
 }
@@ -94,7 +64,7 @@ fn broker(state: &BrokerState) -> Vec<Finding> {
                     "The parking queue holds {}. No task is lost by that, but a parked event is nowhere else.",
                     count((*parked).into(), "message")
                 ),
-                "See what they are before you purge them: postrider parking list",
+                "See why, then `parking retry` or `parking purge` them: postrider parking list",
             );
             has_alarm.then_some(alarm).into_iter().chain((*parked > 0).then_some(parking)).collect()
         }
@@ -128,24 +98,6 @@ fn lost_leases(facts: &Facts<'_>) -> Option<Finding> {
              postrider tasks list --error 'lost: worker'",
         )
     })
-}
-
-fn old_transaction(Transaction { pid, role, application, age }: &Transaction) -> Finding {
-    let owner: Vec<_> = [role, application]
-        .into_iter()
-        .flatten()
-        .filter(|name| !name.is_empty())
-        .cloned()
-        .collect();
-    let age = age.map_or("over 100,000 later transactions".to_owned(), seconds);
-    Finding::new(
-        "old_transaction",
-        format!(
-            "The transaction of backend {pid} ({}) has been open for {age}. It blocks clean-up, so queues get slower.",
-            owner.join(", ")
-        ),
-        format!("End it if you can: select pg_terminate_backend({pid});"),
-    )
 }
 
 fn clock_skew(facts: &Facts<'_>) -> Option<Finding> {

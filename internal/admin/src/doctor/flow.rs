@@ -103,6 +103,9 @@ fn reached(facts: &Facts<'_>, limit: &Limit) -> Option<Finding> {
 
 fn stalled_key(StalledKey { key, waiting, first }: &StalledKey) -> Option<Finding> {
     let FirstTask { id, kind, queue, state, attempt } = first.as_ref()?;
+    if state != "dead" && *waiting == 0 {
+        return None;
+    }
     let waiting = count(*waiting, "task");
     let finding = if state == "dead" {
         Finding::new(

@@ -1,5 +1,8 @@
 //! Findings about schedules.
 
+use postrider_timetable::{Timetable, Timing};
+use serde::Deserialize;
+
 use super::Finding;
 use crate::{
     format::{seconds, window},
@@ -14,7 +17,7 @@ pub(super) fn diagnose(Schedule { settings, record, definition, .. }: &Schedule)
     let finding = match &record.problem {
         Some(problem) => Finding::new(
             "schedule_unreadable",
-            format!("A relay cannot read the schedule {name}: {problem}."),
+            format!("A relay cannot fire the schedule {name}: {problem}."),
             "Upgrade the relays, or their time zone files; or add the schedule again with other settings.",
         ),
         None => {
@@ -43,4 +46,26 @@ pub(super) fn diagnose(Schedule { settings, record, definition, .. }: &Schedule)
         }
     };
     finding.about(&definition.task.queue, Some(&definition.task.kind))
+}
+
+/// A stored expression, and the first schedule that has it.
+#[derive(Deserialize)]
+pub(super) struct Expression {
+    name: String,
+    cron: String,
+    dialect: serde_json::Value,
+}
+
+pub(super) fn misleading(Expression { name, cron, dialect }: &Expression) -> Option<Finding> {
+    let timing =
+        Timing { dialect: Deserialize::deserialize(dialect).ok()?, ..Timing::new(cron.clone()) };
+    let timetable = Timetable::parse(&timing).ok()?;
+    Some(Finding::new(
+        "schedule_misleading",
+        format!(
+            "The schedule {name} fires more often than {cron:?} suggests: {}.",
+            timetable.pitfall()?
+        ),
+        "Add it again, with an expression that says what is meant.",
+    ))
 }

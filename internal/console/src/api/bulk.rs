@@ -6,7 +6,7 @@ use axum::Json;
 use chrono::{DateTime, Utc};
 use postrider_admin::{
     audit::Signature,
-    bulk::Change,
+    bulk::{Change, FinishedTask},
     fields,
     filter::Filter,
     replay::{Correction, Guards, Replay},
@@ -78,7 +78,11 @@ macro_rules! bulk_request {
     };
 }
 
-bulk_request!(BulkRequest {});
+bulk_request!(BulkRequest {
+    /// For a cancel: also take all that the matching tasks have enqueued, of any kind and depth.
+    #[serde(default)]
+    descendants: bool,
+});
 bulk_request!(RescheduleRequest {
     /// now, a time, a date (UTC) or a duration from now.
     #[serde(deserialize_with = "fields::coming_time")]
@@ -101,6 +105,9 @@ bulk_request!(ReplayRequest {
 struct Selected {
     dry_run: bool,
     as_of: DateTime<Utc>,
+    /// The filter's times, as they were understood.
+    since: Option<DateTime<Utc>>,
+    until: Option<DateTime<Utc>>,
     count: u64,
     /// More tasks may match.
     reached_limit: bool,
@@ -109,9 +116,12 @@ struct Selected {
 
 impl Selected {
     fn new(selection: &Selection, dry_run: bool, count: u64, groups: Vec<Group>) -> Self {
+        let (since, until) = selection.filter.period();
         Self {
             dry_run,
             as_of: selection.moment,
+            since,
+            until,
             count,
             reached_limit: selection.limit == Some(count),
             groups,
@@ -126,6 +136,10 @@ struct BulkAnswer {
     changed: u64,
     /// Tasks that another transaction kept locked, and that are unchanged.
     locked: u64,
+    /// Tasks that a cancel came too late for; the first thousand.
+    already_finished: Vec<FinishedTask>,
+    /// The time that a reschedule has understood.
+    to: Option<DateTime<Utc>>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -134,6 +148,8 @@ struct ReplayAnswer {
     selected: Selected,
     /// Tasks that match, but stay dead since they have expired.
     expired: u64,
+    /// Tasks whose `on_dead` follow-up has run or is about to. A replay does not undo it.
+    followed_up: u64,
     /// If workers keep up.
     duration_seconds: u64,
     /// Null after a dry run, or if no task matches.
@@ -152,11 +168,16 @@ async fn apply(
         selected: Selected::new(&selection, dry_run, count, groups),
         changed: 0,
         locked: 0,
+        already_finished: Vec::new(),
+        to: match change {
+            Change::Reschedule(time) => Some(time.max(selection.moment)),
+            _ => None,
+        },
     };
     if !dry_run && count > 0 {
         let changed = AtomicU64::new(0);
         let outcome = database
-            .change(change, &selection, signature, |batch| {
+            .change(change, selection, signature, |batch| {
                 _ = changed.fetch_add(batch, Ordering::Relaxed)
             })
             .await;
@@ -166,6 +187,9 @@ async fn apply(
             failure
         })?;
         (answer.changed, answer.locked) = (outcome.tasks, outcome.locked);
+        answer.already_finished = outcome.already_finished;
+    } else if matches!(change, Change::Cancel) {
+        answer.already_finished = database.finished_among(&selection.filter.id).await?;
     }
     Ok(Json(answer))
 }
@@ -177,7 +201,8 @@ async fn cancel(
     mut database: Database,
     Input(request): Input<BulkRequest>,
 ) -> Answer<BulkAnswer> {
-    let selection = request.select(Filter::unfinished, &mut database).await?;
+    let selection =
+        request.select(|filter| filter, &mut database).await?.to_cancel(request.descendants);
     apply(Change::Cancel, selection, request.dry_run, &signature, database).await
 }
 
@@ -200,6 +225,9 @@ async fn discard(
     mut database: Database,
     Input(request): Input<BulkRequest>,
 ) -> Answer<BulkAnswer> {
+    if request.descendants {
+        return Err(Failure::invalid("descendants: only a cancel takes them"));
+    }
     let selection = request.select(Filter::dead, &mut database).await?;
     apply(Change::Discard, selection, request.dry_run, &signature, database).await
 }
@@ -221,7 +249,7 @@ async fn replay(
         return Err(Failure::invalid("payload: it corrects one task; name that by its id"));
     }
     let selection = request.select(Filter::dead, &mut database).await?.without_expired();
-    let Preview { count, groups, expired } = database.preview(&selection).await?;
+    let Preview { count, groups, expired, followed_up } = database.preview(&selection).await?;
     let ReplayRequest { dry_run, guards, to_queue, .. } = request;
 
     let mut replay = None;
@@ -233,6 +261,7 @@ async fn replay(
     Ok(Json(ReplayAnswer {
         selected,
         expired,
+        followed_up,
         duration_seconds: guards.duration(count).as_secs(),
         replay,
     }))

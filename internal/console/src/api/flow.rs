@@ -1,6 +1,6 @@
 //! Pauses and limits of queues, kinds, and limits that several kinds share.
 
-use axum::{Json, http::StatusCode};
+use axum::{Json, extract::State, http::StatusCode};
 use postrider_admin::{
     audit::Signature,
     fields,
@@ -16,12 +16,13 @@ use super::answer::{Answer, Done, Routes};
 use crate::{
     failure::Failure,
     request::{Database, Input, List, Name},
+    state::Console,
 };
 
 pub(super) fn routes() -> Routes {
     [
         routes!(list_queues),
-        routes!(change_queue),
+        routes!(change_queue, remove_queue),
         routes!(pause_queue),
         routes!(resume_queue),
         routes!(list_kinds),
@@ -142,6 +143,23 @@ async fn change_queue(
     let changes =
         changes.with("max_backlog", new.max_backlog).with("announces_dead", new.announce_dead);
     database.change_queue(&name, "set", &expect_some(changes)?, &signature).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+/// Remove a queue that has no unfinished task and no worker
+#[utoipa::path(delete, path = "/queues/{name}", responses((status = NO_CONTENT)))]
+async fn remove_queue(
+    State(console): State<Console>,
+    Name(name): Name,
+    signature: Signature,
+    mut database: Database,
+) -> Done {
+    let broker = console.options.broker.as_ref().ok_or(Failure::new(
+        StatusCode::CONFLICT,
+        "conflict",
+        "removing a queue needs a console that has AMQP_URL",
+    ))?;
+    database.remove_queue(&name, broker, &signature).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

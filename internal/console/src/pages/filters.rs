@@ -1,6 +1,7 @@
 //! The filters of a page of tasks. They live in its URL, and its bulk actions take the same.
 
 use maud::{Markup, html};
+use postrider_admin::{format::instant, values};
 use serde_json::{Map, Value, json};
 
 use super::{
@@ -64,6 +65,11 @@ impl View {
                     @if has_state { (field("state", "State", Kind::Choice(STATES)).hint("any").value(self.value("state"))) }
                     @for common in COMMON { (input(common)) }
                     .actions { button { "Filter" } @if self.is_filtered() { a href=(page) { "Clear" } } }
+                }
+                @for name in ["since", "until"] {
+                    @if let Some(time) = self.value(name).and_then(|text| values::past_time(text).ok()) {
+                        p.muted { "\"" (name) "\" is " (instant(time)) }
+                    }
                 }
                 details open[RARE.iter().any(|(name, ..)| self.value(name).is_some())] {
                     summary { "More filters" }

@@ -104,7 +104,11 @@ fn queue_row(view: &View, queue: &Queue) -> Vec<Markup> {
     let actions = html! { .actions {
         (pause_or_resume(queue.paused_at.is_some(), name, &path, OF_A_PAUSE))
         (settings(Form::new("Change", format!("Change {name}"), format!("PATCH {path}")), fields))
-    } };
+            @if queue.workers == 0 {
+                (Form::new("Remove", format!("Remove {name}"), format!("DELETE {path}")).dangerous())
+            }
+        }
+    };
     let state = html! {
         @if let Some(since) = queue.paused_at { (badge("paused")) " " (when(since)) } @else { (badge(if queue.workers > 0 { "active" } else { "no worker" })) }
         @if queue.full { " " (badge("full")) }

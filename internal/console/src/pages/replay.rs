@@ -25,7 +25,7 @@ pub(super) fn replay_table(replays: &[Replay]) -> Markup {
         cells![
             html! { a href={ "replays/" (replay.id) } { "Replay " (replay.id) } },
             badge(replay.state.as_str()),
-            share(replay.total - replay.waiting, replay.total),
+            share(replay.replayed, replay.total),
             number(replay.succeeded),
             number(replay.failed),
             when(replay.started_at),
@@ -63,7 +63,7 @@ pub(super) async fn page(view: View, Number(id): Number, mut database: Database)
         State::Stopped | State::Halted => Some(
             Form::new("Resume", format!("Resume replay {id}"), format!("POST replays/{id}/resume"))
                 .primary()
-                .explained("It begins with a new trial.")
+                .explained("It begins with a new trial. After a halt, tasks that are dead again are tried last.")
                 .with(guard_fields(false)),
         ),
         State::Finished => None,
@@ -76,7 +76,7 @@ pub(super) async fn page(view: View, Number(id): Number, mut database: Database)
         @if replay.state == State::Halted { p.notice.bad { "It halted, since too many tasks failed again. Mend the cause, then resume it." } }
         @if replay.is_blocked { p.notice.bad { "It is waiting for a relay, or for a worker on its queue. The " a href="./" { "overview" } " says which." } }
         .card {
-            progress.wide value=(replay.total - replay.waiting) max=(replay.total.max(1)) aria-label="Tasks sent" {}
+            progress.wide value=(replay.total - replay.waiting) max=(replay.total.max(1)) aria-label="Progress" {}
             dl.figures {
                 (figure("Tasks", number(replay.total), false))
                 (figure("To go", number(replay.waiting), false))
@@ -84,6 +84,7 @@ pub(super) async fn page(view: View, Number(id): Number, mut database: Database)
                 (figure("Succeeded", number(replay.succeeded), false))
                 (figure("Failed again", number(replay.failed), replay.failed > 0))
                 (figure("Expired", number(replay.expired), false))
+                (figure("Skipped", number(replay.skipped), false))
             }
         }
         .card { (facts([

@@ -16,7 +16,10 @@ use postrider_worker::{
     Queue, Schedule, Subscription, TaskContext, TaskError, Worker, shutdown_signal,
 };
 use serde_json::Value;
-use sqlx::{PgPool, postgres::PgPoolOptions};
+use sqlx::{
+    PgPool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+};
 use tracing::Instrument;
 
 #[derive(Parser)]
@@ -124,11 +127,12 @@ fn pool(variable: &str, size: u32) -> Result<PgPool> {
 fn worker(arguments: WorkerArguments) -> Result<Worker> {
     let stage = Stage::new(&arguments.name, pool(RECORD_URL, 4)?);
     let home = &arguments.queue[0];
+    let options: PgConnectOptions = env::var("DATABASE_URL")?.parse()?;
     let tasks = PgPoolOptions::new()
         .max_connections(arguments.pool)
         .min_connections(arguments.warm_up.as_ref().map_or(0, |_| 3));
     let mut worker = Worker::builder(
-        tasks.connect_lazy(&env::var("DATABASE_URL")?)?,
+        tasks.connect_lazy_with(options.extra_float_digits(None)),
         env::var("AMQP_URL")?,
         stage,
     )

@@ -136,7 +136,10 @@ async fn everything_works_through_pgbouncer_in_transaction_mode() -> Result<()> 
     let mut first =
         start(node(&bed, "worker --lease 3s").env("DATABASE_URL", pooled.as_str())).await?;
 
-    let mut connection = PgConnection::connect(pooled.as_str()).await?;
+    let mut connection = PgConnection::connect_with(
+        &pooled.as_str().parse::<sqlx::postgres::PgConnectOptions>()?.extra_float_digits(None),
+    )
+    .await?;
     let flaky = Script::of([Write, Fail("once".into())]).then([Write, Enqueue(Script::writing())]);
     for key in 0..50 {
         let mut tx = connection.begin().await?;

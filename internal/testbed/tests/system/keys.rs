@@ -5,7 +5,10 @@ use std::{collections::HashSet, sync::Arc};
 use anyhow::Result;
 use futures_util::future::try_join_all;
 use postrider_producer::{Enqueued, NewTask, cancel, enqueue_many};
-use postrider_testbed::{Bed, script::Script};
+use postrider_testbed::{
+    Bed,
+    script::{Script, Step},
+};
 use sqlx::{Connection, PgConnection};
 use tokio::sync::Barrier;
 
@@ -54,13 +57,23 @@ async fn a_key_that_keeps_expiring_and_being_pruned_never_has_two_live_tasks() -
     let _fleet = (start(&mut node(&bed, "relay --sweep 50ms")).await?, worker(&bed, "").await?);
     let mut answers: Vec<Enqueued> = Vec::new();
     while answers.iter().filter(|answer| !answer.duplicate).count() < 5 {
-        answers
-            .extend(race(&bed, Script::writing().task().key("one").key_ttl(millis(1)), 20).await?);
+        answers.extend(
+            race(
+                &bed,
+                Script::of([Step::Write, Step::Sleep(20)]).task().key("one").key_ttl(millis(1)),
+                20,
+            )
+            .await?,
+        );
     }
     let added: HashSet<_> =
         answers.iter().filter(|answer| !answer.duplicate).map(|answer| answer.id).collect();
     assert!(answers.iter().all(|answer| added.contains(&answer.id)));
     expect_one_effect_each(&bed, added.len() as i64).await?;
+    // Attempts may happen not to overlap, but a task that was created before the last had ended is a fault.
+    let too_soon = "postrider.tasks a join postrider.tasks b on a.created_at < b.created_at
+        where b.created_at < a.finished_at + '1 ms'";
+    assert_eq!(bed.count(too_soon).await?, 0);
     let overlaps = "postrider.attempts a join postrider.attempts b on a.id < b.id
         where a.started_at < b.finished_at and b.started_at < a.finished_at";
     assert_eq!(bed.count(overlaps).await?, 0);

@@ -47,10 +47,11 @@ async fn a_cancel_that_its_worker_never_hears_still_prevents_the_next_attempt() 
     doomed.end(Signal::KILL).await?;
 
     let _survivor = worker(&bed, "").await?;
+    bed.until_count("postrider._cancel_request", 0).await?;
     bed.until_state(task, "cancelled").await?;
     assert_eq!(
         (bed.outcomes(task).await?, bed.count("starts").await?),
-        (vec!["lost:lost".to_owned()], 1)
+        (vec!["cancelled".to_owned()], 1)
     );
     Ok(())
 }

@@ -224,7 +224,8 @@ async fn a_completion_between_the_rescuers_read_and_write_stands() -> Result<()>
     bed.run(
         "create or replace function postrider._end_transactions(attempt_ids uuid[]) returns void
             language sql as 'select pg_advisory_xact_lock(5)';
-        update postrider._live set started_at = now() - interval '2 hours'",
+        update postrider._live set started_at = now() - interval '2 hours';
+        update postrider._claim_batch set check_at = now()",
     )
     .await?;
     let mut barrier = bed.pool.begin().await?;

@@ -137,3 +137,16 @@ proptest::proptest! {
         }
     }
 }
+
+#[test]
+fn a_range_of_weekdays_wraps() {
+    let instants = |cron: &str| {
+        let timetable = Timing::new(cron.to_owned()).firing_after(at(FROM)).unwrap();
+        std::iter::successors(Some(at(FROM)), |last| timetable.next_after(*last))
+            .take(12)
+            .collect::<Vec<_>>()
+    };
+    for cron in ["0 9 * * FRI-MON", "0 9 * * 5-1", "0 0 9 ? * FRI-MON"] {
+        assert_eq!(instants(cron), instants("0 9 * * FRI,SAT,SUN,MON"), "{cron}");
+    }
+}

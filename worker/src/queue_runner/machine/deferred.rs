@@ -9,7 +9,7 @@ use postrider_broker::Entry;
 use tokio::time::Instant;
 
 use super::messages::Candidate;
-use crate::quarantine::{Permit, Quarantine};
+use crate::quarantine::{Admission, Quarantine};
 
 const CAPACITY: usize = 1000;
 const MIN_PAUSE: Duration = Duration::from_millis(50);
@@ -27,7 +27,7 @@ pub(super) struct Deferred {
     locked: Vec<(Candidate, Instant)>,
     /// Each with the time to give up.
     awaiting_quarantine: Vec<(Candidate, Instant)>,
-    to_return: Vec<Entry>,
+    to_hand_back: Vec<Entry>,
     to_postpone: Vec<Entry>,
 }
 
@@ -56,13 +56,13 @@ impl Deferred {
         wanted: usize,
         quarantine: &Quarantine,
         now: Instant,
-    ) -> Vec<(Candidate, Option<Permit>)> {
+    ) -> Vec<(Candidate, Option<Admission>)> {
         let mut taken = Vec::new();
         for (candidate, give_up_at) in std::mem::take(&mut self.awaiting_quarantine) {
             if taken.len() < wanted
-                && let Some(permit) = quarantine.try_enter(now)
+                && let Some(admission) = quarantine.try_enter(now)
             {
-                taken.push((candidate, Some(permit)));
+                taken.push((candidate, Some(admission)));
             } else if give_up_at <= now {
                 self.to_postpone.push(candidate.entry);
             } else {
@@ -73,7 +73,7 @@ impl Deferred {
             if retry_at <= now && taken.len() < wanted {
                 taken.push((candidate, None));
             } else if retry_at + MAX_WAIT <= now {
-                self.to_return.push(candidate.entry);
+                self.to_hand_back.push(candidate.entry);
             } else {
                 self.locked.push((candidate, retry_at));
             }
@@ -89,28 +89,28 @@ impl Deferred {
         };
         let slot_wait = if has_free_slot { Duration::ZERO } else { MAX_WAIT };
         let retries = self.locked.iter().map(|(_, retry_at)| *retry_at + slot_wait);
-        retries.chain(quarantine).chain(self.has_returns().then_some(now)).min()
+        retries.chain(quarantine).chain(self.has_hand_backs().then_some(now)).min()
     }
 
     pub(super) fn hand_back(&mut self, entries: impl IntoIterator<Item = Entry>) {
-        self.to_return.extend(entries);
+        self.to_hand_back.extend(entries);
     }
 
     pub(super) fn hand_back_all(&mut self) {
         let all = self.locked.drain(..).chain(self.awaiting_quarantine.drain(..));
-        self.to_return.extend(all.map(|(candidate, _)| candidate.entry));
+        self.to_hand_back.extend(all.map(|(candidate, _)| candidate.entry));
     }
 
-    pub(super) fn has_returns(&self) -> bool {
-        !self.to_return.is_empty() || !self.to_postpone.is_empty()
+    pub(super) fn has_hand_backs(&self) -> bool {
+        !self.to_hand_back.is_empty() || !self.to_postpone.is_empty()
     }
 
     /// Entries for the next sync to hand back, and how long they must wait.
-    pub(super) fn take_returns(&mut self) -> (Vec<Entry>, Duration) {
-        if self.to_return.is_empty() {
+    pub(super) fn take_hand_backs(&mut self) -> (Vec<Entry>, Duration) {
+        if self.to_hand_back.is_empty() {
             (std::mem::take(&mut self.to_postpone), POSTPONEMENT)
         } else {
-            (std::mem::take(&mut self.to_return), Duration::ZERO)
+            (std::mem::take(&mut self.to_hand_back), Duration::ZERO)
         }
     }
 }

@@ -7,7 +7,7 @@ use postrider_broker::{Entry, Ticket};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::quarantine::Permit;
+use crate::quarantine::Admission;
 
 /// Something that has happened outside the machine.
 pub(crate) enum Event {
@@ -83,7 +83,7 @@ pub(crate) struct Claim {
     /// Made beforehand, so that a repeated claim finds its own attempt.
     pub(crate) attempt_id: Uuid,
     pub(crate) candidate: Candidate,
-    pub(crate) permit: Option<Permit>,
+    pub(crate) admission: Option<Admission>,
 }
 
 /// An attempt that has ended, and that PostgreSQL has yet to hear of.
@@ -100,8 +100,8 @@ pub(crate) struct Request {
     pub(crate) reports: Vec<Unreported>,
     pub(crate) claims: Vec<Claim>,
     /// Entries of acked tickets that this worker will not use, and how long they must wait.
-    pub(crate) returned: Vec<Entry>,
-    pub(crate) return_delay: Duration,
+    pub(crate) handed_back: Vec<Entry>,
+    pub(crate) hand_back_delay: Duration,
     /// The stamps of the reconciler's markers that have come through the queue.
     pub(crate) markers: Vec<DateTime<Utc>>,
     /// Attempt ids for tasks that PostgreSQL takes from ready sets.
@@ -112,7 +112,7 @@ impl Request {
     pub(crate) fn is_empty(&self) -> bool {
         self.reports.is_empty()
             && self.claims.is_empty()
-            && self.returned.is_empty()
+            && self.handed_back.is_empty()
             && self.markers.is_empty()
             && self.spare_ids.is_empty()
     }
@@ -133,7 +133,7 @@ pub(crate) enum Status {
     },
     /// Another transaction holds the row; ask again.
     Busy,
-    /// Ask again with a permit for the quarantine.
+    /// Ask again with an admission for the quarantine.
     NeedsQuarantine,
     Paused,
     /// The rescuer was first: it ended the attempt, or revoked the lease.

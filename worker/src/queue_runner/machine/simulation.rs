@@ -133,7 +133,7 @@ impl World {
                 *state = State::Finished;
             }
         }
-        for Claim { attempt_id, candidate, permit } in &request.claims {
+        for Claim { attempt_id, candidate, admission } in &request.claims {
             let Entry(task, dispatch) = candidate.entry;
             let status = if self.tasks.get(&task) != Some(&State::Pending(dispatch)) {
                 continue;
@@ -141,7 +141,7 @@ impl World {
                 Status::Paused
             } else if self.random.u8(..10) == 0 {
                 Status::Busy
-            } else if needs_quarantine(task) && permit.is_none() {
+            } else if needs_quarantine(task) && admission.is_none() {
                 Status::NeedsQuarantine
             } else {
                 self.tasks.insert(task, State::Running(*attempt_id));
@@ -149,7 +149,7 @@ impl World {
             };
             answer.statuses.insert(*attempt_id, status);
         }
-        for &Entry(task, dispatch) in &request.returned {
+        for &Entry(task, dispatch) in &request.handed_back {
             if self.tasks.get(&task) == Some(&State::Pending(dispatch)) {
                 self.tasks.insert(task, State::Pending(dispatch + 1));
                 self.queue.push_back(vec![Entry(task, dispatch + 1)]);

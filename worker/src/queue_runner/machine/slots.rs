@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use crate::quarantine::Permit;
+use crate::quarantine::Admission;
 
 pub(super) struct Running {
     pub(super) deadline: Instant,
     pub(super) is_from_ready_set: bool,
-    pub(super) _quarantine: Option<Permit>,
+    pub(super) _quarantine: Option<Admission>,
 }
 
 pub(super) struct Slots {
