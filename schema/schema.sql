@@ -162,6 +162,13 @@ create type _transition as (
     attempt_trace text
 );
 
+create type _room as (
+    slots integer,
+    ahead integer,
+    max_bytes integer,
+    batch_kinds text[]
+);
+
 create table _action (
     id bigint not null generated always as identity,
     at timestamp with time zone not null,
@@ -480,8 +487,11 @@ create table _live (
     origin _origin,
     metadata jsonb,
     follows uuid,
-    constraint _live_pkey PRIMARY KEY (id),
-    constraint running_has_a_worker CHECK ((attempt_id IS NULL) = (worker_id IS NULL))
+    is_ahead boolean not null default false,
+    needs_slot boolean not null default false,
+    committed_at timestamp with time zone,
+    result jsonb,
+    constraint _live_pkey PRIMARY KEY (id)
 ) with (fillfactor=45, autovacuum_vacuum_scale_factor=0.05, autovacuum_vacuum_cost_delay=1, vacuum_truncate=false);
 comment on table _live is 'Pending and running tasks. A task runs while it has an attempt id.';
 CREATE INDEX _live_expiry ON _live USING btree (expires_at) WHERE expires_at IS NOT NULL;
@@ -536,6 +546,7 @@ create table _queue (
     marker_passed timestamp with time zone not null default '-infinity'::timestamp with time zone,
     marker_read_at timestamp with time zone not null default '-infinity'::timestamp with time zone,
     drained_until timestamp with time zone not null default '-infinity'::timestamp with time zone,
+    has_own_bundle boolean not null default false,
     constraint _queue_pkey PRIMARY KEY (name),
     constraint bundle_fits_a_ticket CHECK (bundle >= 1 AND bundle <= 1000),
     constraint max_backlog_is_positive CHECK (max_backlog > 0),

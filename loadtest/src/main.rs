@@ -13,7 +13,7 @@ use crate::{
     rig::{chart, node, report::Report, servers::Rig},
     scenarios::{
         chaos, delay, drain, enqueue, events, flow, idle, incident, latency, recovery, scale,
-        schedules,
+        schedules, sustain,
     },
 };
 
@@ -37,6 +37,8 @@ struct Arguments {
 enum Scenario {
     /// Tasks a second, from the outbox to finished
     Drain(drain::Options),
+    /// Tasks a second over ten minutes of enqueueing, running and pruning
+    Sustain(sustain::Options),
     /// From an enqueue to the start of its handler
     Latency(latency::Options),
     /// How late delayed tasks start
@@ -86,6 +88,7 @@ async fn run(scenario: Scenario) -> Result<Report> {
     let rig = &Rig::start().await?;
     match scenario {
         Scenario::Drain(options) => drain::run(rig, &options).await,
+        Scenario::Sustain(options) => sustain::run(rig, &options).await,
         Scenario::Latency(options) => latency::run(rig, &options).await,
         Scenario::Delay(options) => delay::run(rig, &options).await,
         Scenario::Enqueue(options) => enqueue::run(rig, &options).await,

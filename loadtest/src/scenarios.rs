@@ -12,3 +12,4 @@ pub(crate) mod latency;
 pub(crate) mod recovery;
 pub(crate) mod scale;
 pub(crate) mod schedules;
+pub(crate) mod sustain;

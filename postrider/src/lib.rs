@@ -46,9 +46,9 @@ pub use postrider_schema::{
 pub use postrider_telemetry::{metrics, shutdown_signal};
 #[cfg(feature = "worker")]
 pub use postrider_worker::{
-    Dialect, Error as WorkerError, Handler, HandlerClosure, Misfire, Origin, Overlap, Queue,
-    Schedule, Shard, Subscription, TaskContext, TaskError, Worker, WorkerBuilder, handler_fn,
-    redact_credentials, testing,
+    BatchContext, BatchHandler, BatchTask, Batching, Dialect, Error as WorkerError, Handler,
+    HandlerClosure, Misfire, Origin, Overlap, Queue, Schedule, Shard, Subscription, TaskContext,
+    TaskError, Worker, WorkerBuilder, handler_fn, redact_credentials, testing,
 };
 pub use serde_json;
 

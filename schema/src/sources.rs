@@ -13,6 +13,7 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../sql/migrations/0006_history.sql"),
     include_str!("../sql/migrations/0007_open_record.sql"),
     include_str!("../sql/migrations/0008_cancel_debounce_rescue.sql"),
+    include_str!("../sql/migrations/0009_claim_ahead.sql"),
 ];
 
 /// The schema version that this release makes and needs.

@@ -42,6 +42,8 @@ pub mod internal {
         outage::Outage,
         server::Server,
         spool::STDOUT,
-        trace_context::{continue_trace, link_trace, mark_failed, set_attribute, traceparent_of},
+        trace_context::{
+            continue_trace, link_span, link_trace, mark_failed, set_attribute, traceparent_of,
+        },
     };
 }

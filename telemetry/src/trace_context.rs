@@ -23,6 +23,13 @@ pub fn link_trace(span: &Span, traceparent: &str, attribute: &'static str) {
     }
 }
 
+/// Links a span to one of many stored contexts.
+pub fn link_span(span: &Span, traceparent: &str) {
+    if let Some(linked) = parse(traceparent, None) {
+        span.add_link(linked);
+    }
+}
+
 /// Adds an attribute that traces show and logs do not.
 pub fn set_attribute(span: &Span, name: &'static str, value: impl ToString) {
     span.set_attribute(name, value.to_string());

@@ -29,7 +29,7 @@ macro_rules! attempt_columns {
         date_part('epoch', (task).timeout) as timeout, (task).key, (task).correlation_id,
         (task).metadata, (task).parent_id, (task).scheduled_at, (task).joins_trace,
         (task).traceparent, (task).tracestate, (task).attempt_trace, (task).created_at,
-        (task).available_at, (task).started_at, (task).losses,
+        (task).available_at, (task).started_at, (task).losses, (task).is_ahead,
         to_json((task).shard) as shard, to_json((task).origin) as origin"
     };
 }
@@ -52,9 +52,9 @@ pub(crate) struct Attempt {
     pub(crate) scheduled_at: DateTime<Utc>,
     pub(crate) run: Option<Box<RunPosition>>,
     pub(crate) origin: Option<Box<Origin>>,
-    /// The claim, by the database's clock and by ours.
+    /// The start, by the database's clock and by ours.
     pub(crate) started_at: DateTime<Utc>,
-    pub(crate) claimed_at: Instant,
+    pub(crate) began_at: Instant,
     pub(crate) lines_logged: AtomicU32,
     compute_nanos: AtomicU64,
     pub(crate) connection_wait: ConnectionWait,
@@ -68,6 +68,8 @@ pub(crate) struct Claimed {
     pub(crate) attempt: Attempt,
     pub(crate) payload: String,
     pub(crate) available_at: DateTime<Utc>,
+    /// Whether it was claimed with no slot of its own.
+    pub(crate) is_ahead: bool,
     /// How many attempts in a row were lost before this one.
     losses: i32,
     created_at: DateTime<Utc>,
@@ -82,7 +84,7 @@ impl Claimed {
         row: &PgRow,
         id: Uuid,
         queue: &str,
-        claimed_at: Instant,
+        began_at: Instant,
     ) -> Result<Self, sqlx::Error> {
         let attempt = Attempt {
             id,
@@ -102,7 +104,7 @@ impl Claimed {
                 .try_get::<Option<Json<StoredOrigin>>, _>("origin")?
                 .map(|origin| Box::new(origin.0.read())),
             started_at: row.try_get("started_at")?,
-            claimed_at,
+            began_at,
             lines_logged: AtomicU32::new(0),
             compute_nanos: AtomicU64::new(0),
             connection_wait: ConnectionWait::default(),
@@ -114,6 +116,7 @@ impl Claimed {
             attempt,
             payload: row.try_get("payload")?,
             losses: row.try_get("losses")?,
+            is_ahead: row.try_get("is_ahead")?,
             created_at: row.try_get("created_at")?,
             available_at: row.try_get("available_at")?,
             joins_trace: row.try_get("joins_trace")?,
@@ -121,6 +124,22 @@ impl Claimed {
             tracestate: row.try_get("tracestate")?,
             previous: row.try_get("attempt_trace")?,
         })
+    }
+
+    /// About how much memory it holds while it waits.
+    pub(crate) fn bytes(&self) -> usize {
+        let metadata = self.attempt.metadata.iter().map(|(name, value)| name.len() + value.len());
+        self.payload.len() + metadata.sum::<usize>()
+    }
+
+    /// The wait for a slot or a batch is no part of the attempt's time.
+    pub(crate) fn end_wait(&mut self) {
+        if !self.is_ahead {
+            return;
+        }
+        let (attempt, now) = (&mut self.attempt, Instant::now());
+        attempt.started_at += now - attempt.began_at;
+        attempt.began_at = now;
     }
 
     /// As `_claim` decides it.
@@ -217,7 +236,7 @@ impl Attempt {
 
     /// The time by the database's clock, whatever ours says.
     pub(crate) fn now(&self) -> DateTime<Utc> {
-        self.started_at + self.claimed_at.elapsed()
+        self.started_at + self.began_at.elapsed()
     }
 
     /// What the attempt's row keeps, so that a link leads only to traces that exist.

@@ -13,8 +13,13 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::PgPool;
 
 use crate::{
-    Error, Handler, Queue, Schedule, Subscription, TaskError, Worker, compute::cores,
-    declarations::Declarations, handler::erase, redact_credentials, settings::Settings,
+    BatchHandler, Batching, Error, Handler, Queue, Schedule, Subscription, TaskError, Worker,
+    batch,
+    compute::cores,
+    declarations::Declarations,
+    handler::erase,
+    redact_credentials,
+    settings::{Registered, Settings},
 };
 
 /// A worker's handlers and settings.
@@ -46,6 +51,7 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
             pool,
             name: process_name(),
             handlers: HashMap::new(),
+            batch_kinds: Vec::new(),
             queues: BTreeMap::new(),
             declarations: Declarations::default(),
             lease: Duration::from_secs(15),
@@ -73,13 +79,29 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
     }
 
     /// Like [`handle`](Self::handle), for a queue and a kind that are known only at run time.
-    pub fn handle_kind<T, R, H>(mut self, queue: &str, kind: &str, handler: H) -> Self
+    pub fn handle_kind<T, R, H>(self, queue: &str, kind: &str, handler: H) -> Self
     where
         T: DeserializeOwned + Send + 'static,
         R: Serialize + 'static,
         H: for<'a> Handler<'a, T, S, R>,
     {
         let handler = erase(handler, Arc::clone(&self.state));
+        self.register(queue, kind, Registered::Single(handler))
+    }
+
+    /// Runs tasks of the handler's payload type several at a time, in one slot and one transaction.
+    /// See [`BatchContext`](crate::BatchContext).
+    pub fn handle_batch<T, H>(mut self, batching: Batching, handler: H) -> Self
+    where
+        T: Task,
+        H: for<'a> BatchHandler<'a, T, S>,
+    {
+        self.settings.batch_kinds.push((T::KIND.to_owned(), batching));
+        let handler = batch::erase(handler, Arc::clone(&self.state));
+        self.register(T::QUEUE, T::KIND, Registered::Batch(handler))
+    }
+
+    fn register(mut self, queue: &str, kind: &str, handler: Registered) -> Self {
         if self.settings.handlers.insert(kind.to_owned(), handler).is_some() {
             self.problem.get_or_insert(format!("the kind {kind:?} has two handlers"));
         }

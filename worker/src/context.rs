@@ -36,7 +36,10 @@ impl<S> TaskContext<S> {
     pub async fn tx(&mut self) -> Result<&mut PgConnection, sqlx::Error> {
         let transaction = match self.transaction.take() {
             Some(open) => open,
-            None => TaskTransaction::begin(&self.facilities.pool, &self.attempt).await?,
+            None => {
+                let parent = Some(self.attempt.task_id);
+                TaskTransaction::begin(&self.facilities.pool, &self.attempt, parent).await?
+            }
         };
         Ok(self.transaction.insert(transaction).connection())
     }
@@ -61,7 +64,7 @@ impl<S> TaskContext<S> {
     /// The time until the attempt's timeout.
     #[doc(hidden)]
     pub fn time_left(&self) -> Duration {
-        self.attempt.timeout.saturating_sub(self.attempt.claimed_at.elapsed())
+        self.attempt.timeout.saturating_sub(self.attempt.began_at.elapsed())
     }
 
     /// The failure of an attempt that has reached its timeout, with the handler's last output.

@@ -33,9 +33,10 @@ pub(crate) struct ReportRecord<'a> {
 impl EndedAttempt {
     /// Whether its two ids say all that there is to say.
     pub(crate) fn is_bare_success(&self) -> bool {
-        self.report.outcome == Outcome::Succeeded
-            && self.report.result.is_none()
-            && self.attempt.stored_trace().is_none()
+        self.report.outcome == Outcome::Committed
+            || self.report.outcome == Outcome::Succeeded
+                && self.report.result.is_none()
+                && self.attempt.stored_trace().is_none()
     }
 
     pub(crate) fn bytes(&self) -> usize {

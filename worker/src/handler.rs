@@ -117,7 +117,7 @@ where
 }
 
 /// A handler that could not get its transaction has failed through no fault of its task.
-fn excused(report: Report, attempt: &Attempt) -> Report {
+pub(crate) fn excused(report: Report, attempt: &Attempt) -> Report {
     if matches!(report.outcome, Outcome::Failed(_) | Outcome::Dead)
         && let Some(cause) = attempt.connection_wait.failure()
     {
@@ -137,19 +137,25 @@ where
         Err(error) => return unreadable(&error),
     };
     drop(payload);
-    match handler(task, context).await.map(|result| to_checked_json("result", &result)) {
-        Ok(Ok(result)) => Report {
-            result: (result != "null").then_some(result),
-            ..Report::of(Outcome::Succeeded)
-        },
-        // A retry would repeat the handler's outside effects, only to fail here again.
-        Ok(Err(problem)) => Report::because(Outcome::Dead, "invalid_result", problem),
+    match handler(task, context).await {
+        Ok(result) => succeeded(&result),
         Err(error) => error.into_report(),
     }
 }
 
+pub(crate) fn succeeded(result: &impl Serialize) -> Report {
+    match to_checked_json("result", result) {
+        Ok(result) => Report {
+            result: (result != "null").then_some(result),
+            ..Report::of(Outcome::Succeeded)
+        },
+        // A retry would repeat the handler's outside effects, only to fail here again.
+        Err(problem) => Report::because(Outcome::Dead, "invalid_result", problem),
+    }
+}
+
 /// serde quotes the value that it could not read, and payloads must stay out of logs.
-fn unreadable(error: &serde_json::Error) -> Report {
+pub(crate) fn unreadable(error: &serde_json::Error) -> Report {
     let text = error.to_string();
     let cause = match text.rsplit_once(", expected ") {
         _ if text.starts_with("missing field") => text,
@@ -163,7 +169,7 @@ fn unreadable(error: &serde_json::Error) -> Report {
     )
 }
 
-fn panicked(panic: &(dyn Any + Send)) -> Report {
+pub(crate) fn panicked(panic: &(dyn Any + Send)) -> Report {
     let message = panic
         .downcast_ref::<&str>()
         .copied()

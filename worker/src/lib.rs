@@ -35,7 +35,9 @@
 //! ```
 
 mod attempt;
+mod batch;
 mod builder;
+mod call;
 mod compute;
 mod connection_wait;
 mod context;
@@ -66,6 +68,7 @@ mod vitals;
 mod warm_up;
 mod worker;
 
+pub use batch::{BatchContext, BatchHandler, BatchTask, Batching};
 pub use builder::WorkerBuilder;
 pub use context::TaskContext;
 pub use error::Error;

@@ -138,7 +138,7 @@ impl QueueMetrics {
         received_at: Instant,
     ) {
         let attempt = &claimed.attempt;
-        let held = attempt.claimed_at.saturating_duration_since(received_at).as_secs_f64();
+        let held = attempt.began_at.saturating_duration_since(received_at).as_secs_f64();
         self.worker_wait.observe(held);
         if let Some(queued_at) = queued_at {
             self.broker_wait.observe((seconds(queued_at, attempt.started_at) - held).max(0.0));
@@ -162,7 +162,7 @@ impl QueueMetrics {
 
     /// Counts an outcome that PostgreSQL has accepted. The relay counts lost attempts.
     pub(crate) fn count(&mut self, attempt: &Attempt, report: &Report) {
-        if matches!(report.outcome, Outcome::Lost | Outcome::Fenced) {
+        if matches!(report.outcome, Outcome::Lost | Outcome::Fenced | Outcome::Unstarted) {
             return;
         }
         let outcome = (report.outcome.label(attempt.is_last()), report.error_class());

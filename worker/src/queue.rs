@@ -12,7 +12,7 @@ pub struct Queue {
     /// The bounds of the concurrency, which are equal unless it sizes itself.
     pub(crate) min: u32,
     pub(crate) max: u32,
-    prefetch: Option<u32>,
+    pub(crate) prefetch: Option<u32>,
 }
 
 impl Queue {
@@ -39,7 +39,7 @@ impl Queue {
     }
 
     /// The most tickets that the worker holds before it has claimed their tasks, up to 2,000.
-    /// The default is twice the concurrency.
+    /// The default is twice the concurrency, and more while fast tasks come in small tickets.
     pub fn prefetch(mut self, tickets: u32) -> Self {
         self.prefetch = Some(tickets);
         self

@@ -30,7 +30,7 @@ use self::{
     concurrency::Concurrency,
     consumer::{Consumer, Source},
     machine::{
-        Machine,
+        Machine, Setup,
         messages::{Command, Event, Orders, Request},
     },
     sync::{Synced, Syncer},
@@ -62,12 +62,23 @@ impl QueueRunner {
         renewals: watch::Receiver<Renewal>,
     ) -> Self {
         let concurrency = Concurrency::new(queue, load);
-        let (slots, quarantine) = (concurrency.get(), shared.quarantine.clone());
+        let setup = Setup {
+            slots: concurrency.get(),
+            prefetch: queue.prefetch_for(concurrency.get()),
+            may_widen_prefetch: queue.prefetch.is_none(),
+            batch_kinds: shared
+                .settings
+                .batch_kinds
+                .iter()
+                .map(|(_, batching)| *batching)
+                .collect(),
+            quarantine: shared.quarantine.clone(),
+        };
         let (exit_sender, exits) = mpsc::unbounded_channel();
         Self {
             shared: Arc::clone(shared),
             queue: queue.clone(),
-            machine: Machine::new(slots, queue.prefetch_for(slots), quarantine, Uuid::now_v7),
+            machine: Machine::new(setup, Uuid::now_v7),
             renewals,
             attempts: Attempts::new(shared, &queue.name, concurrency, exit_sender),
             exits,
@@ -124,7 +135,7 @@ impl QueueRunner {
         }
         let Attempts { concurrency, metrics, .. } = &mut self.attempts;
         concurrency.is_behind = self.machine.is_behind(Instant::now());
-        concurrency.show(self.machine.busy_slots());
+        concurrency.show(self.machine.busy_slots(), self.machine.tasks_per_second());
         metrics.slots.set(slots);
         metrics.busy_slots.set(self.machine.busy_slots());
         metrics.held_tickets.set(self.machine.waiting_tickets());
@@ -133,7 +144,7 @@ impl QueueRunner {
     fn execute(&mut self, command: Command) {
         match command {
             Command::Sync(request) => self.begin_sync(request),
-            Command::Start { attempt_id, ticket } => self.attempts.start(attempt_id, ticket),
+            Command::Start(starters) => self.attempts.start(&starters),
             Command::Stop { attempt_id, reason } => self.attempts.stop(attempt_id, reason),
             Command::Consume { prefetch } => self.consumer = Some(self.source.open(prefetch)),
             Command::Ack { tag } => {

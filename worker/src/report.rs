@@ -35,7 +35,7 @@ pub(crate) type Redactor = dyn Fn(&str) -> String + Send + Sync;
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(crate) enum Outcome {
     Succeeded,
-    /// Succeeded in the task's own transaction, which leaves nothing to report.
+    /// Succeeded in the task's own transaction, which has stored its result.
     Committed,
     /// The attempt was no longer the task's, so its transaction rolled back.
     Fenced,
@@ -50,6 +50,8 @@ pub(crate) enum Outcome {
     Released(Duration),
     /// Its connection broke. That is uncharged, unless it keeps happening to this task.
     Interrupted,
+    /// Claimed ahead, and given back without a start. That leaves no record of an attempt.
+    Unstarted,
     /// An operator has stopped it.
     Cancelled,
     Lost,
@@ -69,6 +71,7 @@ impl Outcome {
             Self::Snoozed(_) => "snoozed",
             Self::Released(_) => "released",
             Self::Interrupted => "interrupted",
+            Self::Unstarted => "unstarted",
             Self::Cancelled => "cancelled",
             Self::Lost | Self::Fenced => "lost",
             Self::Unreadable => "unreadable",
@@ -94,6 +97,7 @@ impl Outcome {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Report {
     pub(crate) outcome: Outcome,
     pub(crate) code: Option<String>,
@@ -120,6 +124,11 @@ impl Report {
 
     pub(crate) fn interrupted(problem: impl Into<String>) -> Self {
         Self::because(Outcome::Interrupted, "connection_lost", problem)
+    }
+
+    pub(crate) fn fenced() -> Self {
+        let problem = "the attempt was cancelled or given up for lost, so it rolled back";
+        Self::because(Outcome::Fenced, "lost", problem)
     }
 
     pub(crate) fn abandoning(self) -> Self {

@@ -12,16 +12,23 @@ use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Error, Queue, TaskError, compute::ComputePool, declarations::Declarations,
-    facilities::Facilities, handler::ErasedHandler, journal::Journal, report::Redactor,
+    Batching, Error, Queue, TaskError, batch::ErasedBatchHandler, compute::ComputePool,
+    declarations::Declarations, facilities::Facilities, handler::ErasedHandler, journal::Journal,
+    report::Redactor,
 };
 
 pub(crate) type Hook = Box<dyn Fn() -> BoxFuture<'static, Result<(), TaskError>> + Send + Sync>;
 
+pub(crate) enum Registered {
+    Single(ErasedHandler),
+    Batch(ErasedBatchHandler),
+}
+
 pub(crate) struct Settings {
     pub(crate) pool: PgPool,
     pub(crate) name: String,
-    pub(crate) handlers: HashMap<String, ErasedHandler>,
+    pub(crate) handlers: HashMap<String, Registered>,
+    pub(crate) batch_kinds: Vec<(String, Batching)>,
     pub(crate) queues: BTreeMap<String, Queue>,
     pub(crate) declarations: Declarations,
     pub(crate) lease: Duration,
@@ -48,10 +55,16 @@ impl Settings {
         }))
     }
 
+    /// The index of a kind in `batch_kinds`.
+    pub(crate) fn batch_kind(&self, kind: &str) -> Option<usize> {
+        self.batch_kinds.iter().position(|(known, _)| known == kind)
+    }
+
     pub(crate) fn check(&self) -> Result<(), String> {
         check_key("the worker's name", &self.name)?;
         self.handlers.keys().try_for_each(|kind| check_name("kind", kind))?;
         self.queues.values().try_for_each(Queue::check)?;
+        self.batch_kinds.iter().try_for_each(|(kind, batching)| batching.check(kind))?;
         if self.handlers.is_empty() {
             Err("the worker has no handler".to_owned())
         } else if !(Duration::from_millis(500)..=Duration::from_secs(3600)).contains(&self.lease) {

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use sqlx::{
     AssertSqlSafe, Connection, PgConnection, PgPool, Postgres, pool::PoolConnection,
-    postgres::PgTransactionManager,
+    postgres::PgTransactionManager, types::Json,
 };
 use sqlx_core::transaction::TransactionManager;
 use tokio::time::timeout;
@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use crate::{
     attempt::Attempt,
+    ended::ReportRecord,
     report::{Outcome, Report},
     task_error::describe,
 };
@@ -20,7 +21,7 @@ const ROLLBACK_DEADLINE: Duration = Duration::from_secs(5);
 const IN_FAILED_TRANSACTION: &str = "25P02";
 /// A connection's exceptions, and a server's shutdown or crash.
 const SERVER_GONE: [&str; 2] = ["08", "57P"];
-const COMPLETE: &str = "select postrider._complete($1, $2, $3::jsonb, $4)";
+const COMPLETE: &str = "select postrider._commit($1, $2, $3::jsonb, $4)";
 
 /// Prepares the completion on a connection, by running it for a task that does not exist.
 pub(crate) async fn prepare_completion(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
@@ -45,37 +46,35 @@ pub(crate) struct TaskTransaction {
 }
 
 impl TaskTransaction {
-    pub(crate) async fn begin(pool: &PgPool, attempt: &Attempt) -> Result<Self, sqlx::Error> {
+    /// Tasks that are enqueued in it become children of `parent`.
+    pub(crate) async fn begin(
+        pool: &PgPool,
+        attempt: &Attempt,
+        parent: Option<Uuid>,
+    ) -> Result<Self, sqlx::Error> {
         attempt.connection_wait.begin();
-        let begun = Self::begin_on_any(pool, attempt).await;
+        let begun = Self::begin_on_any(pool, &begin_statement(attempt, parent)).await;
         attempt.connection_wait.end(begun.as_ref().err().map(|error| describe(error)));
         begun
     }
 
     /// After a failover, every connection in the pool may be dead or read-only. Each one that fails
     /// is closed, so the last try gets a new one.
-    async fn begin_on_any(pool: &PgPool, attempt: &Attempt) -> Result<Self, sqlx::Error> {
+    async fn begin_on_any(pool: &PgPool, begin: &str) -> Result<Self, sqlx::Error> {
         for _ in 0..pool.size() {
-            if let Ok(begun) = Self::begin_on(pool.acquire().await?, attempt).await {
+            if let Ok(begun) = Self::begin_on(pool.acquire().await?, begin).await {
                 return Ok(begun);
             }
         }
-        Self::begin_on(pool.acquire().await?, attempt).await
+        Self::begin_on(pool.acquire().await?, begin).await
     }
 
     async fn begin_on(
         connection: PoolConnection<Postgres>,
-        attempt: &Attempt,
+        begin: &str,
     ) -> Result<Self, sqlx::Error> {
         let mut this = Self { connection, is_open: true };
-        let limit = (attempt.timeout + BACKSTOP).as_millis().min(i32::MAX as u128);
-        // The name lets the rescuer find this backend; see `_transaction_tag`.
-        let begin = format!(
-            "begin read write; set local application_name = 'postrider:{}'; \
-             set local postrider.task_id = '{}'; \
-             set local statement_timeout = {limit}; set local idle_in_transaction_session_timeout = {limit}",
-            attempt.id, attempt.task_id
-        );
+
         // sqlx must know of the transaction, so that a handler's own `begin` makes a savepoint.
         std::mem::forget(this.connection.begin_with(AssertSqlSafe(begin)).await?);
         Ok(this)
@@ -85,45 +84,63 @@ impl TaskTransaction {
         &mut self.connection
     }
 
+    pub(crate) async fn set_parent(&mut self, parent: Option<Uuid>) -> Result<(), sqlx::Error> {
+        sqlx::raw_sql(AssertSqlSafe(parent_setting(parent))).execute(self.connection()).await?;
+        Ok(())
+    }
+
+    /// False once one of its statements has failed.
+    pub(crate) async fn is_usable(&mut self) -> bool {
+        sqlx::raw_sql("select").execute(self.connection()).await.is_ok()
+    }
+
     /// Completes the task and commits, unless the attempt has been fenced off.
     pub(crate) async fn complete(mut self, attempt: &Attempt, result: Option<String>) -> Report {
-        let failure = |text: String| Report::because(Outcome::Failed(None), "transaction", text);
-        if PgTransactionManager::get_transaction_depth(&self.connection) != 1 {
-            return failure("the handler left a nested transaction open".to_owned()).abandoning();
+        if self.is_nested() {
+            return left_nested();
         }
-        let complete = sqlx::query_scalar(COMPLETE);
-        let complete = complete
+        let complete = sqlx::query_scalar(COMPLETE)
             .bind(attempt.task_id)
             .bind(attempt.id)
             .bind(result)
             .bind(attempt.stored_trace());
-        let report = match complete.fetch_one(&mut *self.connection).await {
-            Ok(true) => match PgTransactionManager::commit(&mut self.connection).await {
-                Ok(()) => {
-                    self.is_open = false;
-                    return Report::of(Outcome::Committed);
-                }
-                // If it did commit, the fence makes this report a no-op.
-                Err(error) => {
-                    return failure_of("COMMIT was not confirmed", &error).abandoning();
-                }
-            },
-            Ok(false) => Report::because(
-                Outcome::Fenced,
-                "lost",
-                "the attempt was cancelled or given up for lost, so it rolled back",
-            ),
-            Err(sqlx::Error::Database(refusal))
-                if refusal.code().is_some_and(|code| code == IN_FAILED_TRANSACTION) =>
-            {
-                failure(
-                    "the handler returned Ok after a statement in its transaction had failed"
-                        .to_owned(),
-                )
+        match complete.fetch_one(self.connection()).await {
+            Ok(true) => self.commit().await.err().unwrap_or(Report::of(Outcome::Committed)),
+            Ok(false) => self.roll_back(Report::fenced()).await,
+            Err(error) => self.roll_back(not_completed(&error)).await,
+        }
+    }
+
+    /// Completes a batch's tasks and commits. If any attempt has been fenced off, it rolls back, and
+    /// returns those.
+    pub(crate) async fn complete_batch(
+        mut self,
+        reports: &[ReportRecord<'_>],
+    ) -> Result<Vec<Uuid>, Report> {
+        if self.is_nested() {
+            return Err(left_nested());
+        }
+        let complete = sqlx::query_scalar::<_, Vec<Uuid>>("select postrider._commit_batch($1)");
+        match complete.bind(Json(reports)).fetch_one(self.connection()).await {
+            Ok(fenced) if fenced.is_empty() => self.commit().await.map(|()| fenced),
+            Ok(fenced) => {
+                self.roll_back(Report::fenced()).await;
+                Ok(fenced)
             }
-            Err(error) => failure_of("the task could not be completed", &error),
-        };
-        self.roll_back(report).await
+            Err(error) => Err(self.roll_back(not_completed(&error)).await),
+        }
+    }
+
+    fn is_nested(&self) -> bool {
+        PgTransactionManager::get_transaction_depth(&self.connection) != 1
+    }
+
+    async fn commit(mut self) -> Result<(), Report> {
+        // If it did commit, PostgreSQL takes any report for success.
+        let committed = PgTransactionManager::commit(&mut self.connection).await;
+        committed.map_err(|error| failure_of("COMMIT was not confirmed", &error).abandoning())?;
+        self.is_open = false;
+        Ok(())
     }
 
     pub(crate) async fn roll_back(mut self, mut report: Report) -> Report {
@@ -137,6 +154,37 @@ impl TaskTransaction {
         self.is_open = !matches!(rolled_back, Ok(Ok(()))) || self.connection.is_in_transaction();
         if self.is_open { report.abandoning() } else { report }
     }
+}
+
+fn begin_statement(attempt: &Attempt, parent: Option<Uuid>) -> String {
+    let limit = (attempt.timeout + BACKSTOP).as_millis().min(i32::MAX as u128);
+    // The name lets the rescuer find this backend; see `_transaction_tag`.
+    format!(
+        "begin read write; set local application_name = 'postrider:{}'; {}; \
+         set local statement_timeout = {limit}; \
+         set local idle_in_transaction_session_timeout = {limit}",
+        attempt.id,
+        parent_setting(parent)
+    )
+}
+
+/// `_running_task` reads it.
+fn parent_setting(parent: Option<Uuid>) -> String {
+    format!("set local postrider.task_id = '{}'", parent.map(String::from).unwrap_or_default())
+}
+
+fn left_nested() -> Report {
+    let problem = "the handler left a nested transaction open";
+    Report::because(Outcome::Failed(None), "transaction", problem).abandoning()
+}
+
+fn not_completed(error: &sqlx::Error) -> Report {
+    let code = error.as_database_error().and_then(|refusal| refusal.code());
+    if code.is_some_and(|code| code == IN_FAILED_TRANSACTION) {
+        let problem = "the handler returned Ok after a statement in its transaction had failed";
+        return Report::because(Outcome::Failed(None), "transaction", problem);
+    }
+    failure_of("the task could not be completed", error)
 }
 
 fn failure_of(step: &str, error: &sqlx::Error) -> Report {

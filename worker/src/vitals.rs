@@ -44,6 +44,8 @@ pub(crate) struct Load {
     pub(crate) slots: usize,
     pub(crate) busy_slots: usize,
     pub(crate) is_self_sizing: bool,
+    /// What the slots can finish. Relays size bundles by it.
+    pub(crate) tasks_per_second: Option<f64>,
     pub(crate) profile: Profile,
     kinds: BTreeMap<String, Profile>,
 }
@@ -103,6 +105,7 @@ impl Vitals {
                 "busy_slots": load.busy_slots,
                 "self_sizing": load.is_self_sizing,
                 "fitting_concurrency": load.profile.fitting_concurrency(self.cores),
+                "tasks_per_second": load.tasks_per_second,
                 "kinds": load.kinds,
             })
         };

@@ -4,7 +4,7 @@ use postrider_admin::{
     format::{instant, or_dash},
     queues::Queue,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{
     Target,
@@ -36,9 +36,9 @@ pub(crate) enum Command {
         worker_concurrency: Option<u32>,
         #[command(flatten)]
         limits: LimitFlags,
-        /// The most tasks in one RabbitMQ message; raise it for many short tasks
-        #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1000))]
-        bundle: Option<u16>,
+        /// The most tasks in one RabbitMQ message, or auto to go by the workers' pace [default: auto]
+        #[arg(long, value_name = "N", value_parser = bundle)]
+        bundle: Option<Value>,
         /// Refuse enqueues while this many tasks have come due and are unfinished
         #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
         max_backlog: Option<i32>,
@@ -100,8 +100,9 @@ impl Command {
             } => {
                 let changes = limits.changes().with("worker_concurrency", *worker_concurrency);
                 let changes = changes.with("announces_dead", announce_dead.then_some(true));
-                let changes =
-                    expect_some(changes.with("bundle", *bundle).with("max_backlog", *max_backlog))?;
+                let changes = expect_some(
+                    changes.with("bundle", bundle.clone()).with("max_backlog", *max_backlog),
+                )?;
                 admin.change_queue(&target.name, "set", &changes, &target.signature).await?;
             }
             Self::Unset {
@@ -138,6 +139,15 @@ impl Command {
     }
 }
 
+/// Null is the default.
+fn bundle(text: &str) -> Result<Value, &'static str> {
+    match text.trim().parse::<u16>() {
+        Ok(size @ 1..=1000) => Ok(size.into()),
+        _ if text.trim().eq_ignore_ascii_case("auto") => Ok(Value::Null),
+        _ => Err("expected auto, or a number in 1..=1000"),
+    }
+}
+
 fn print(queues: &[Queue]) -> Result<()> {
     let row = |queue: &Queue| {
         vec![
@@ -147,7 +157,7 @@ fn print(queues: &[Queue]) -> Result<()> {
             or_dash(queue.worker_concurrency),
             or_dash(queue.global_concurrency),
             rate_with_burst(queue.rate_per_second, queue.burst),
-            queue.bundle.to_string(),
+            queue.bundle_text(),
             or_dash(queue.max_backlog) + if queue.full { " (full)" } else { "" },
             or_dash(queue.paused_at.map(instant)),
         ]

@@ -11,10 +11,19 @@ macro_rules! start {
         start!(|pool| place(&pool, 1).await.and(pay(&pool, 1).await));
     };
     (workers_2) => {
+        start!(with register);
+    };
+    (workers_3) => {
         start!(|pool| Ok(relay(pool, &std::env::var("AMQP_URL")?).await?));
     };
     // Its examples are tests themselves.
     (testing_1) => {};
+    (with $register:ident) => {
+        start!(|pool| {
+            let worker = ::postrider::Worker::builder(pool, std::env::var("AMQP_URL")?, ());
+            Ok($register(worker).build()?.run(::postrider::shutdown_signal()).await?)
+        });
+    };
     (|$pool:ident| $body:expr) => {
         #[tokio::main]
         pub(crate) async fn start() -> anyhow::Result<()> {
@@ -39,7 +48,8 @@ fn main() -> anyhow::Result<()> {
         Some("readme") => readme_1::start(),
         Some("shards") => shards_1::start(),
         Some("worker") => workers_1::start(),
-        Some("relay") => workers_2::start(),
+        Some("batches") => workers_2::start(),
+        Some("relay") => workers_3::start(),
         other => anyhow::bail!("there is no example {other:?}"),
     }
 }

@@ -6,6 +6,7 @@ use postrider_testbed::{Bed, Process};
 const TABLES: &str = "
     create table orders (id bigint generated always as identity, state text, refunded_for text);
     create table parcels (order_id bigint);
+    create table visits (page text);
     create table invoices (order_id bigint, is_credit boolean);
     create table payments (account bigint, booked bigint, settled bigint, paid_at timestamptz);
     create table mismatches (account bigint, day timestamptz, cents bigint, primary key (account, day))";
@@ -58,5 +59,20 @@ async fn the_shards_find_each_mismatch_once() -> Result<()> {
     )
     .await?;
     assert_eq!(bed.count("mismatches").await?, 20);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_visit_without_a_page_fails_alone() -> Result<()> {
+    let (bed, _relay) = set_up().await?;
+    let _worker = example(&bed, "batches")?;
+    bed.run(
+        "select postrider.enqueue('visit.count', jsonb_build_object('page', repeat('/', n)))
+        from generate_series(0, 9) n",
+    )
+    .await?;
+    bed.until_succeeded(9).await?;
+    bed.until_count("postrider.tasks where state = 'dead'", 1).await?;
+    assert_eq!(bed.count("visits").await?, 9);
     Ok(())
 }

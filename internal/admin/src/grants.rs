@@ -30,8 +30,15 @@ const PRODUCE: &[&str] = &[
     "publish",
     "_publish_event",
 ];
-const WORK: &[&str] =
-    &["_take_lease", "_renew_lease", "_end_lease", "_sync", "_complete", "_write_notes"];
+const WORK: &[&str] = &[
+    "_take_lease",
+    "_renew_lease",
+    "_end_lease",
+    "_sync",
+    "_commit",
+    "_commit_batch",
+    "_write_notes",
+];
 const DECLARE: &[&str] = &["_declare_schedule", "_declare_subscription", "_subscription_queues"];
 const FIRE: &[&str] = &["_due_schedules", "_fire", "_shelve_schedule", "_tend_runs"];
 const DISPATCH: &[&str] =
@@ -57,7 +64,7 @@ const KEEP_UP: &[&str] = &[
     "_record_history",
 ];
 const MEASURE: &[&str] = &[
-    "_queues",
+    "_list_queues",
     "_backlog",
     "_outbox_backlog",
     "_breakers",
@@ -104,7 +111,8 @@ const REPLAY: &[&str] = &["_start_replay", "_stop_replay", "_resume_replay"];
 
 // What release 1's processes call under other names, so that they can use a new role too.
 const PRODUCE_1: &[&str] = &["_enqueue", "_enqueue_one", "_open_run", "_publish"];
-const WORK_1: &[&str] = &["_exchange"];
+const WORK_1: &[&str] = &["_exchange", "_complete"];
+const MEASURE_1: &[&str] = &["_queues"];
 const VIEW_1: &[&str] = &["_gates"];
 const STEER_1: &[&str] = &["_set_gate"];
 
@@ -113,16 +121,18 @@ pub fn statements(role: Role, grantee: &str) -> Vec<String> {
     let (functions, views): (&[&[&str]], _) = match role {
         Role::Producer => (&[PRODUCE, PRODUCE_1], None),
         Role::Worker => (&[PRODUCE, PRODUCE_1, WORK, WORK_1, DECLARE], None),
-        Role::Relay => (&[DISPATCH, CARRY, RECEIVE, RECOVER, KEEP_UP, FIRE, MEASURE], None),
+        Role::Relay => {
+            (&[DISPATCH, CARRY, RECEIVE, RECOVER, KEEP_UP, FIRE, MEASURE, MEASURE_1], None)
+        }
         Role::Operator => (
             &[
-                PRODUCE, PRODUCE_1, MEASURE, VIEW, VIEW_1, VIEW_FLEET, OPERATE, STEER, STEER_1,
-                CHANGE, REPLAY, SCHEDULE, SUBSCRIBE,
+                PRODUCE, PRODUCE_1, MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET, OPERATE, STEER,
+                STEER_1, CHANGE, REPLAY, SCHEDULE, SUBSCRIBE,
             ],
             Some("select on postrider.tasks".to_owned()),
         ),
         Role::Viewer => (
-            &[MEASURE, VIEW, VIEW_1, VIEW_FLEET],
+            &[MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET],
             Some(format!("select ({OPEN_COLUMNS}) on postrider.tasks")),
         ),
     };

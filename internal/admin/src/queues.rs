@@ -15,7 +15,10 @@ use crate::{
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct Queue {
     pub name: String,
+    /// What an operator has set, or 1.
     pub bundle: u16,
+    /// Whether relays size its bundles by the workers' pace.
+    pub bundle_auto: bool,
     pub paused_at: Option<DateTime<Utc>>,
     pub workers: u64,
     pub slots: u64,
@@ -30,9 +33,15 @@ pub struct Queue {
     pub announce_dead: bool,
 }
 
+impl Queue {
+    pub fn bundle_text(&self) -> String {
+        if self.bundle_auto { "auto".to_owned() } else { self.bundle.to_string() }
+    }
+}
+
 impl Admin {
     pub async fn queues(&mut self) -> Result<Vec<Queue>> {
-        self.fetch(sqlx::query("select to_json(q)::text from postrider._queues() q")).await
+        self.fetch(sqlx::query("select to_json(q)::text from postrider._list_queues() q")).await
     }
 
     pub async fn set_paused(

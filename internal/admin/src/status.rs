@@ -16,7 +16,7 @@ const NO_BACKLOG_SECONDS: f64 = 1.0;
 
 const FIGURES: &str = "select json_strip_nulls(to_json(f))::text from (
     select *, coalesce(unfinished_arrivals, 0) + coalesce(finished_arrivals, 0) as arrivals,
-        queue in (select name from postrider._queues() where paused_at is not null)
+        queue in (select name from postrider._list_queues() where paused_at is not null)
             or kind in (select postrider._paused_kinds()) as is_paused
     from postrider._backlog('infinity', $1, $2) full join postrider._flow($1) using (queue, kind)
         left join postrider._breakers() b (kind, breaker) using (kind)

@@ -1,5 +1,6 @@
 //! Real servers, processes and network faults for Postrider's tests and load runs.
 
+pub mod batch;
 mod bed;
 mod broker;
 mod http;

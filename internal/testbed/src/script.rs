@@ -21,6 +21,7 @@ pub const TABLES: &str = "
     create index on starts (task_id);
     create table effects (task_id uuid, attempt_id uuid, at timestamptz default clock_timestamp());
     create table counter as select 0 as value;
+    create table batches (task_ids uuid[]);
     create table gate ();";
 
 /// The steps of each run in turn. The last list repeats.
@@ -137,7 +138,7 @@ impl From<Script> for NewTask {
 #[derive(Debug)]
 pub struct Stage {
     worker: String,
-    record: PgPool,
+    pub(crate) record: PgPool,
     running: AtomicI32,
 }
 
@@ -145,6 +146,13 @@ impl Stage {
     /// `record` is for `starts` and `gate`, which lie outside the task's transaction.
     pub fn new(worker: &str, record: PgPool) -> Self {
         Self { worker: worker.to_owned(), record, running: AtomicI32::new(0) }
+    }
+
+    pub(crate) async fn gate(&self) {
+        let is_open = || sqlx::query("select from gate").fetch_optional(&self.record);
+        while !matches!(is_open().await, Ok(Some(_))) {
+            sleep(Duration::from_millis(50)).await;
+        }
     }
 }
 
@@ -180,14 +188,7 @@ pub async fn perform(script: Script, ctx: &mut TaskContext<Stage>) -> Result<Val
                 drop(sqlx::raw_sql(sqlx::AssertSqlSafe(sql)).execute(ctx.tx().await?).await)
             }
             Step::Enqueue(child) => drop(child.task().enqueue(ctx.tx().await?).await?),
-            Step::Gate => {
-                while !matches!(
-                    sqlx::query("select from gate").fetch_optional(&stage.record).await,
-                    Ok(Some(_))
-                ) {
-                    sleep(Duration::from_millis(50)).await;
-                }
-            }
+            Step::Gate => stage.gate().await,
             Step::Sleep(millis) => sleep(Duration::from_millis(millis)).await,
             Step::Block(millis) => std::thread::sleep(Duration::from_millis(millis)),
             Step::Log(lines) => (1..=lines).for_each(|line| {

@@ -13,9 +13,9 @@ const { Logger, makeWorkerUtils, run } = createRequire(`${process.cwd()}/`)("gra
 
 const worker = {
   connectionString: process.env.DATABASE_URL,
-  concurrentJobs: 24,
-  maxPoolSize: 25,
-  localQueue: { size: 500 },
+  concurrentJobs: Number(process.env.SLOTS),
+  maxPoolSize: Number(process.env.SLOTS) + 1,
+  localQueue: { size: Number(process.env.LOCAL_QUEUE) },
   completeJobBatchDelay: 0,
   failJobBatchDelay: 0,
   logger: new Logger(() => () => {}),
@@ -34,12 +34,13 @@ async function fill(tasks) {
   await utils.release();
 }
 
-/** @param {number} remaining */
-async function work(remaining) {
+/** @param {number} expected */
+async function work(expected) {
+  let handled = 0;
   /** @param {{due?: number}} payload */
   const probe = ({ due }) => {
     if (due) console.log(`late ${due} ${(performance.timeOrigin + performance.now()) * 1000 - due}`);
-    if (--remaining === 0) console.log("handled all");
+    if (++handled % expected === 0) console.log("handled all");
   };
   console.log("loaded");
   await once(process.stdin, "data");

@@ -6,13 +6,17 @@ use anyhow::Result;
 use clap::Subcommand;
 use humantime::parse_duration;
 use postrider_relay::Relay;
-use postrider_worker::{Queue, Worker, shutdown_signal};
+use postrider_worker::{Batching, Queue, Worker, shutdown_signal};
 use sqlx::{PgPool, postgres::PgPoolOptions};
 
 use crate::workloads::{
     audit, bank, flow, notice,
     probe::{self, State},
 };
+
+/// What a worker has if nothing is set.
+pub(crate) const DEFAULT_SLOTS: u32 = 16;
+const BATCH: usize = 200;
 
 #[derive(Subcommand)]
 pub(crate) enum Role {
@@ -21,10 +25,12 @@ pub(crate) enum Role {
         sweep: Option<Duration>,
         #[arg(long, value_parser = parse_duration)]
         republish_after_loss: Option<Duration>,
+        #[arg(long, value_parser = parse_duration)]
+        retention: Option<Duration>,
     },
     Worker {
-        #[arg(long, default_value_t = 16)]
-        concurrency: u32,
+        #[arg(long)]
+        concurrency: Option<u32>,
         /// Size itself, up to this
         #[arg(long)]
         max_concurrency: Option<u32>,
@@ -35,12 +41,15 @@ pub(crate) enum Role {
         prefetch: Option<u32>,
         #[arg(long, value_parser = parse_duration)]
         lease: Option<Duration>,
-        /// Print a line after this many probes
+        /// Print a line each time that this many probes have run
         #[arg(long, default_value_t = 0)]
         expect: u64,
         /// Have each probe write a row in its transaction
         #[arg(long)]
         write: bool,
+        /// Run probes in batches, which write one row for each
+        #[arg(long)]
+        batch: bool,
         /// Declare the chaos run's schedule
         #[arg(long)]
         audit: bool,
@@ -64,8 +73,11 @@ impl Role {
         let _telemetry = postrider_telemetry::init("loadtest")?;
         let (database_url, amqp_url) = (env::var("DATABASE_URL")?, env::var("AMQP_URL")?);
         match self {
-            Self::Relay { sweep, republish_after_loss } => {
+            Self::Relay { sweep, republish_after_loss, retention } => {
                 let mut relay = Relay::builder(pool(&database_url, 1)?, amqp_url);
+                if let Some(period) = retention {
+                    relay = relay.retention(period);
+                }
                 if let Some(period) = republish_after_loss {
                     relay = relay.republish_after_loss(period);
                 }
@@ -82,30 +94,39 @@ impl Role {
                 lease,
                 expect,
                 write,
+                batch,
                 audit,
                 subscribe,
             } => {
                 let outside = pool(&database_url, 4)?;
                 let state =
                     State { handled: AtomicU64::new(0), expected: expect, writes: write, outside };
-                let max_concurrency = max_concurrency.unwrap_or(concurrency);
-                let mut queue =
-                    Queue::new("default").concurrency_between(concurrency, max_concurrency);
+                let mut queue = Queue::new("default");
+                if let Some(least) = concurrency {
+                    queue = queue.concurrency_between(least, max_concurrency.unwrap_or(least));
+                }
                 if let Some(tickets) = prefetch {
                     queue = queue.prefetch(tickets);
                 }
-                let mut worker =
-                    Worker::builder(pool(&database_url, concurrency.min(64))?, amqp_url, state)
-                        .handle(probe::probe)
-                        .handle(probe::hang)
-                        .handle(probe::charge)
-                        .handle(bank::transfer)
-                        .handle_kind("default", bank::WIRE, bank::transfer)
-                        .handle(flow::perform)
-                        .handle(audit::record::<audit::Audit>)
-                        .handle(audit::record::<audit::Summary>)
-                        .handle(notice::record)
-                        .queue(queue);
+                let mut worker = Worker::builder(
+                    pool(&database_url, concurrency.unwrap_or(DEFAULT_SLOTS).min(64))?,
+                    amqp_url,
+                    state,
+                )
+                .handle_batch(Batching::up_to(20), bank::pay_out)
+                .handle(probe::hang)
+                .handle(probe::charge)
+                .handle(bank::transfer)
+                .handle_kind("default", bank::WIRE, bank::transfer)
+                .handle(flow::perform)
+                .handle(audit::record::<audit::Audit>)
+                .handle(audit::record::<audit::Summary>)
+                .handle(notice::record)
+                .queue(queue);
+                worker = match batch {
+                    true => worker.handle_batch(Batching::up_to(BATCH), probe::probe_all),
+                    false => worker.handle(probe::probe),
+                };
                 if audit {
                     worker = worker.schedule(audit::schedule());
                 }

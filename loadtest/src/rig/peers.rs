@@ -1,6 +1,6 @@
 //! Other task systems, installed on request. Each has a small program in `peers/` with two verbs:
 //! `fill N` inserts in bulk and prints the seconds it took; `work N` prints `loaded`, waits for a
-//! line, and runs tasks as our own probe does.
+//! line, and runs tasks as our own probe does. `SLOTS` and `LOCAL_QUEUE` tune it.
 
 use std::{
     fs,
@@ -22,6 +22,16 @@ pub(crate) enum Peer {
     Celery,
 }
 
+/// How a peer's workers are set up. A zero leaves the choice to its program.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tuning {
+    pub(crate) processes: u64,
+    /// Of each process.
+    pub(crate) slots: u32,
+    /// How many tasks Graphile Worker fetches ahead.
+    pub(crate) local_queue: u32,
+}
+
 impl Peer {
     pub(crate) const ALL: [Self; 3] = [Self::River, Self::Graphile, Self::Celery];
 
@@ -31,6 +41,19 @@ impl Peer {
             Self::Graphile => "graphile",
             Self::Celery => "celery",
         }
+    }
+
+    /// The settings worth trying. The first is what its own docs or benchmark use, in one process.
+    pub(crate) fn tunings(self) -> Vec<Tuning> {
+        let tunings: &[_] = match self {
+            Self::River => &[(1, 2000, 0), (2, 2000, 0), (1, 10_000, 0), (2, 500, 0)],
+            Self::Graphile => {
+                &[(1, 24, 500), (2, 24, 500), (4, 24, 500), (1, 24, 2000), (2, 24, 2000)]
+            }
+            Self::Celery => &[(1, 0, 0)],
+        };
+        let tuning = |&(processes, slots, local_queue)| Tuning { processes, slots, local_queue };
+        tunings.iter().map(tuning).collect()
     }
 
     /// Beside this program, so that `cargo clean` removes it.
@@ -65,7 +88,7 @@ impl Peer {
         Ok(())
     }
 
-    fn spawn(self, bed: &Bed, verb: &str, tasks: u64) -> Result<Process> {
+    fn spawn(self, bed: &Bed, verb: &str, tasks: u64, tuning: Tuning) -> Result<Process> {
         let home = self.home()?;
         let (program, script) = match self {
             Self::River => (home.join("release/river-peer"), None),
@@ -77,13 +100,15 @@ impl Peer {
             .args(script)
             .args([verb, &tasks.to_string()])
             .current_dir(home)
-            .env("QUEUE", &bed.name);
+            .env("QUEUE", &bed.name)
+            .env("SLOTS", tuning.slots.to_string())
+            .env("LOCAL_QUEUE", tuning.local_queue.to_string());
         Ok(Process::spawn(&mut command)?.quiet())
     }
 
     /// Sets up the peer's tables, inserts tasks, and returns how many seconds the inserts took.
     pub(crate) async fn fill(self, bed: &Bed, tasks: u64) -> Result<f64> {
-        let mut process = self.spawn(bed, "fill", tasks)?;
+        let mut process = self.spawn(bed, "fill", tasks, self.tunings()[0])?;
         await_line(&mut process, "filled in ").await?;
         process.exit().await?;
         let log = process.log();
@@ -96,8 +121,8 @@ impl Peer {
     }
 
     /// Starts a worker that waits for a line, so that loading its language is not timed.
-    pub(crate) async fn load(self, bed: &Bed, expected: u64) -> Result<Process> {
-        let mut process = self.spawn(bed, "work", expected)?;
+    pub(crate) async fn load(self, bed: &Bed, expected: u64, tuning: Tuning) -> Result<Process> {
+        let mut process = self.spawn(bed, "work", expected, tuning)?;
         await_line(&mut process, "loaded").await?;
         Ok(process)
     }

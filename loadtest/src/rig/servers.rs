@@ -12,7 +12,10 @@ use postrider_producer::{NewTask, enqueue_many};
 use postrider_testbed::{Bed, Process, Stack, Usage};
 use tokio::time::sleep;
 
-use crate::{rig::report::Report, workloads::probe::Probe};
+use crate::{
+    rig::report::Report,
+    workloads::probe::{HANDLED_ALL, Probe},
+};
 
 /// River's own benchmark inserts this many at a time.
 const BULK: u64 = 5000;
@@ -82,8 +85,12 @@ impl Meter {
         ])
     }
 
+    pub(crate) fn rate(&self, tasks: u64) -> f64 {
+        tasks as f64 / self.began.elapsed().as_secs_f64()
+    }
+
     pub(crate) fn record(&self, report: &mut Report, row: &str, tasks: u64) -> Result<()> {
-        let rate = tasks as f64 / self.began.elapsed().as_secs_f64();
+        let rate = self.rate(tasks);
         eprintln!("  {row}: {rate:.0}/s");
         report.add(row, "per_second", rate);
         let columns = ["client_cpu_us", "postgres_cpu_us", "rabbitmq_cpu_us"];
@@ -139,6 +146,29 @@ pub(crate) async fn await_line(process: &mut Process, line: &str) -> Result<()> 
         sleep(Duration::from_millis(3)).await;
     }
     Ok(())
+}
+
+/// How often these workers have said that they have run as many tasks as they expect.
+pub(crate) fn rounds_handled(workers: &[Process]) -> u64 {
+    workers.iter().map(|worker| worker.log().matches(HANDLED_ALL).count() as u64).sum()
+}
+
+/// Waits for [`rounds_handled`] to reach a number, looking often enough to time it.
+pub(crate) async fn await_rounds(workers: &mut [Process], rounds: u64) -> Result<()> {
+    let began = Instant::now();
+    while rounds_handled(workers) < rounds {
+        for worker in &mut *workers {
+            let is_hopeful = worker.status()?.is_none() && began.elapsed() < LONGEST_WAIT;
+            ensure!(is_hopeful, "a worker did not finish:\n{}", worker.log_tail());
+        }
+        sleep(Duration::from_millis(3)).await;
+    }
+    Ok(())
+}
+
+/// How many bytes of WAL the server has ever written.
+pub(crate) async fn wal_position(bed: &Bed) -> Result<f64> {
+    bed.get("select (pg_current_wal_insert_lsn() - '0/0')::float8").await
 }
 
 /// Waits until a query finds nothing, looking often enough to time it.

@@ -47,9 +47,9 @@ pub(crate) struct Options {
     /// Transactions a second
     #[arg(long, default_value_t = 700, value_parser = clap::value_parser!(u32).range(1..=10_000))]
     rate: u32,
-    /// Tasks in one ticket
-    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u16).range(1..=1000))]
-    bundle: u16,
+    /// Tasks in one ticket; by default, relays choose
+    #[arg(long, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    bundle: Option<u16>,
     /// Remove a safeguard from this run's database, to see the check fail
     #[arg(long)]
     without: Option<Safeguard>,
@@ -66,7 +66,7 @@ impl Safeguard {
         match self {
             Self::Fencing => {
                 "do $$ begin
-                    execute replace(pg_get_functiondef('postrider._complete'::regproc), 'return false;', 'return true;');
+                    execute replace(pg_get_functiondef('postrider._commit'::regproc), 'return row_id is not null;', 'return true;');
                 end $$;
                 create or replace function postrider._end_backends(backends integer[]) returns void
                 language sql as 'select'"
@@ -84,7 +84,9 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
     tokio::try_join!(bed.run(notice::TABLES), subscriber.run(notice::TABLES))?;
     bed.run(bank::TABLES).await?;
     bed.run(audit::TABLES).await?;
-    bed.set_bundle("default", options.bundle).await?;
+    if let Some(size) = options.bundle {
+        bed.set_bundle("default", size).await?;
+    }
     let limits =
         format!(r#"{{"concurrency": {}, "rate": 500, "has_breaker": true}}"#, bank::WIRES_AT_ONCE);
     bed.set_limit("kind", WIRE, &limits).await?;

@@ -7,12 +7,12 @@ use postrider_testbed::{Bed, Process};
 use crate::{
     rig::{
         bare::{self, BareQueue},
-        node::pool,
-        peers::Peer,
+        node::{DEFAULT_SLOTS, pool},
+        peers::{Peer, Tuning},
         report::Report,
         servers::{
-            Rig, await_line, await_none, expect_finished_once, fill, node_command, peak_megabytes,
-            start_node,
+            Rig, await_line, await_none, await_rounds, expect_finished_once, fill, node_command,
+            peak_megabytes, start_node, wal_position,
         },
     },
     workloads::probe::HANDLED_ALL,
@@ -21,7 +21,8 @@ use crate::{
 /// River's own benchmark has as many slots.
 pub(crate) const NO_OP_WORKER: &str = "--concurrency 2000";
 pub(crate) const BUNDLE: u16 = 100;
-const TRANSACTION_CONCURRENCY: u64 = 16;
+/// A peer's processes report after each of this many parts of the backlog.
+const PARTS: u64 = 100;
 /// After a bulk insert, as autovacuum would: a peer's plans depend on fresh statistics.
 const BEFORE_MEASURING: &str = "analyze; checkpoint";
 /// The slow contenders get this share of the tasks.
@@ -53,31 +54,39 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
     }
     let (tasks, few) = (options.tasks, options.tasks / SLOW_SHARE);
     let mut report = Report::new(format!("Tasks a second, draining {tasks}"));
-    let writing_worker = format!("--write --concurrency {TRANSACTION_CONCURRENCY} --prefetch 200");
+    let share_of = |peer| if peer == Peer::Celery { few } else { tasks };
+    let mut tunings = Vec::new();
+    for &peer in &peers {
+        tunings.push(best_tuning(rig, peer, share_of(peer)).await?);
+    }
     for round in 1..=options.rounds {
         eprintln!("round {round} of {}", options.rounds);
         let ours = [
-            ("postrider", 1, tasks, NO_OP_WORKER),
-            ("postrider_bundled", BUNDLE, tasks, NO_OP_WORKER),
-            ("postrider_transaction", 1, few, &writing_worker),
+            ("postrider_default", None, tasks, ""),
+            ("postrider", Some(1), tasks, NO_OP_WORKER),
+            ("postrider_bundled", Some(BUNDLE), tasks, NO_OP_WORKER),
+            ("postrider_batch", None, tasks, "--batch"),
+            ("postrider_transaction_default", None, few, "--write"),
+            ("postrider_transaction", Some(1), few, "--write --prefetch 200"),
         ];
         for (row, bundle, tasks, worker) in
             ours.into_iter().filter(|contender| is_wanted(contender.0))
         {
             let bed = rig.bed().await?;
-            bed.set_bundle("default", bundle).await?;
+            if let Some(size) = bundle {
+                bed.set_bundle("default", size).await?;
+            }
             drain(rig, &bed, &mut report, row, tasks, worker).await?;
             expect_finished_once(&bed, tasks).await?;
-            ensure!(
-                [0, tasks as i64].contains(&bed.count("business").await?),
-                "a write is missing or doubled"
-            );
+            let writes = worker.contains("--write") || worker.contains("--batch");
+            let expected = if writes { tasks as i64 } else { 0 };
+            ensure!(bed.count("business").await? == expected, "a write is missing or doubled");
         }
         if is_wanted("bare_transaction") {
             let bed = rig.bed().await?;
-            let pool = bare::warm(pool(&bed.database_url, TRANSACTION_CONCURRENCY as u32)?).await?;
+            let pool = bare::warm(pool(&bed.database_url, DEFAULT_SLOTS)?).await?;
             let meter = rig.meter(&[std::process::id()]).await?;
-            bare::transactions(&pool, TRANSACTION_CONCURRENCY, few, None).await?;
+            bare::transactions(&pool, DEFAULT_SLOTS.into(), few, None).await?;
             meter.record(&mut report, "bare_transaction", few)?;
         }
         if is_wanted("broker") {
@@ -87,9 +96,8 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
             queue.pass_through(tasks).await?;
             meter.record(&mut report, "broker", tasks)?;
         }
-        for &peer in &peers {
-            drain_peer(rig, &mut report, peer, if peer == Peer::Celery { few } else { tasks })
-                .await?;
+        for (&peer, &tuning) in peers.iter().zip(&tunings) {
+            drain_peer(rig, &mut report, peer, share_of(peer), tuning).await?;
         }
     }
     Ok(report)
@@ -106,34 +114,80 @@ pub(crate) async fn drain(
 ) -> Result<()> {
     // A relay's first start declares the queues.
     drop(start_node(bed, "relay").await?);
+    let wal_at_first = wal_position(bed).await?;
     fill(bed, tasks, |task| task).await?;
+    let wal_of_enqueues = wal_position(bed).await? - wal_at_first;
     bed.run(BEFORE_MEASURING).await?;
     let mut worker = start_node(bed, &format!("worker {worker} --expect {tasks}")).await?;
 
+    let wal_before = wal_position(bed).await?;
     let mut meter = rig.meter(&[worker.pid()]).await?;
     let relay = Process::spawn(&mut node_command(bed, "relay")?)?.quiet();
     meter.include(&relay);
     await_line(&mut worker, HANDLED_ALL).await?;
-    await_none(bed, "postrider.tasks where state = 'running' and scheduled_at <= now()").await?;
+    await_none(bed, "postrider._live where scheduled_at <= now()").await?;
     meter.record(report, row, tasks)?;
     report.add(row, "worker_mb", peak_megabytes(&worker)?);
     report.add(row, "relay_mb", peak_megabytes(&relay)?);
+    report.add(row, "wal_bytes", (wal_position(bed).await? - wal_before) / tasks as f64);
+    report.add(row, "enqueue_wal_bytes", wal_of_enqueues / tasks as f64);
     Ok(())
 }
 
-async fn drain_peer(rig: &Rig, report: &mut Report, peer: Peer, tasks: u64) -> Result<()> {
+/// Tries each of a peer's settings once.
+async fn best_tuning(rig: &Rig, peer: Peer, tasks: u64) -> Result<Tuning> {
+    let tunings = peer.tunings();
+    let mut best = (0.0, tunings[0]);
+    for &tuning in tunings.iter().filter(|_| tunings.len() > 1) {
+        eprintln!("trying {tuning:?}");
+        let rate = drain_peer(rig, &mut Report::default(), peer, tasks, tuning).await?;
+        if rate > best.0 {
+            best = (rate, tuning);
+        }
+    }
+    Ok(best.1)
+}
+
+/// Returns its tasks a second.
+async fn drain_peer(
+    rig: &Rig,
+    report: &mut Report,
+    peer: Peer,
+    tasks: u64,
+    tuning: Tuning,
+) -> Result<f64> {
     let bed = rig.bed().await?;
     peer.fill(&bed, tasks).await?;
     bed.run(BEFORE_MEASURING).await?;
-    let mut worker = peer.load(&bed, tasks).await?;
+    // Of several processes, each may be left with less than a whole part.
+    let (part, rounds) = match tuning.processes {
+        1 => (tasks, 1),
+        processes => (tasks / PARTS, PARTS - processes + 1),
+    };
+    let mut workers = Vec::new();
+    for _ in 0..tuning.processes {
+        workers.push(peer.load(&bed, part, tuning).await?);
+    }
 
-    let meter = rig.meter(&[worker.pid()]).await?;
-    worker.send_line("go")?;
-    await_line(&mut worker, HANDLED_ALL).await?;
+    let meter = rig.meter(&Vec::from_iter(workers.iter().map(Process::pid))).await?;
+    workers.iter_mut().try_for_each(|worker| worker.send_line("go"))?;
+    await_rounds(&mut workers, rounds).await?;
     if let Some(rows) = peer.unfinished() {
         await_none(&bed, rows).await?;
     }
-    meter.record(report, peer.name(), tasks)?;
-    report.add(peer.name(), "worker_mb", peak_megabytes(&worker)?);
-    Peer::stop(worker).await
+    let (row, rate) = (peer.name(), meter.rate(tasks));
+    meter.record(report, row, tasks)?;
+    report.add(row, "worker_mb", workers.iter().map(peak_megabytes).sum::<Result<_>>()?);
+    let Tuning { processes, slots, local_queue } = tuning;
+    for (column, value) in
+        [("processes", processes as u32), ("slots", slots), ("local_queue", local_queue)]
+    {
+        if value > 0 {
+            report.add(row, column, value.into());
+        }
+    }
+    for worker in workers {
+        Peer::stop(worker).await?;
+    }
+    Ok(rate)
 }

@@ -84,7 +84,7 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
         for &(peer, statement) in &peers {
             let bed = rig.bed().await?;
             peer.fill(&bed, 0).await?;
-            let mut worker = peer.load(&bed, 0).await?;
+            let mut worker = peer.load(&bed, 0, peer.tunings()[0]).await?;
             worker.send_line("go")?;
             let send = async move |pool: PgPool, planned: i64| {
                 sqlx::query(statement).bind(planned).execute(&pool).await?;

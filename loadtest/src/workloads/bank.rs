@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 use fastrand::Rng;
 use postrider_producer::{NewEvent, NewTask, RetryPolicy, Task};
-use postrider_worker::{TaskContext, TaskError};
+use postrider_worker::{BatchContext, TaskContext, TaskError};
 use serde::{Deserialize, Serialize};
-use sqlx::PgPool;
+use sqlx::{PgConnection, PgPool};
 
 use crate::workloads::{notice::Notice, probe::State};
 
@@ -47,27 +47,63 @@ impl Task for Transfer {
     const TIMEOUT: Duration = Duration::from_secs(15);
 }
 
+/// A transfer that is booked in a batch.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Payout(Transfer);
+
+impl Task for Payout {
+    const KIND: &'static str = "payout";
+    const RETRY: RetryPolicy = Transfer::RETRY;
+    const TIMEOUT: Duration = Transfer::TIMEOUT;
+}
+
+impl Transfer {
+    /// Records a start outside the task's transaction, and returns its time.
+    async fn sight(&self, state: &State) -> sqlx::Result<String> {
+        let sighting = sqlx::query_scalar("insert into sightings values ($1) returning at::text");
+        sighting.bind(self.id).fetch_one(&state.outside).await
+    }
+
+    async fn book(&self, began: &str, tx: &mut PgConnection) -> sqlx::Result<()> {
+        let book = sqlx::query(
+            "with posted as (insert into postings values ($1, $5::timestamptz))
+            update accounts set balance = balance + case id when $2 then -$4 else $4 end
+            where id in (select id from accounts where id in ($2, $3) order by id for update)",
+        );
+        let book = book.bind(self.id).bind(self.source).bind(self.target).bind(self.amount);
+        book.bind(began).execute(tx).await.map(drop)
+    }
+}
+
 pub(crate) async fn transfer(
     task: Transfer,
     ctx: &mut TaskContext<State>,
 ) -> Result<(), TaskError> {
-    let sighting =
-        sqlx::query_scalar("insert into sightings values ($1) returning at::text").bind(task.id);
-    let began: String = sighting.fetch_one(&ctx.state().outside).await?;
+    let began = task.sight(&ctx.state()).await?;
     tokio::time::sleep(Duration::from_millis(task.wait)).await;
-    let book = sqlx::query(
-        "with posted as (insert into postings values ($1, $5::timestamptz))
-        update accounts set balance = balance + case id when $2 then -$4 else $4 end
-        where id in (select id from accounts where id in ($2, $3) order by id for update)",
-    );
-    book.bind(task.id)
-        .bind(task.source)
-        .bind(task.target)
-        .bind(task.amount)
-        .bind(began)
-        .execute(ctx.tx().await?)
-        .await?;
+    task.book(&began, ctx.tx().await?).await?;
     if ctx.attempt() <= task.failures { Err("a planned failure".into()) } else { Ok(()) }
+}
+
+pub(crate) async fn pay_out(
+    tasks: Vec<Payout>,
+    ctx: &mut BatchContext<State>,
+) -> Result<(), TaskError> {
+    let accounts: Vec<_> =
+        tasks.iter().flat_map(|Payout(task)| [task.source, task.target]).collect();
+    let lock = sqlx::query("select from accounts where id = any($1) order by id for update");
+    lock.bind(accounts).execute(ctx.tx().await?).await?;
+    for (index, Payout(task)) in tasks.iter().enumerate() {
+        let began = task.sight(&ctx.state()).await?;
+        task.book(&began, ctx.tx().await?).await?;
+        if ctx.tasks()[index].attempt() > task.failures {
+            continue;
+        } else if task.id % 2 == 0 {
+            return Err("a planned failure of the whole batch".into());
+        }
+        ctx.fail(index, "a planned failure");
+    }
+    Ok(())
 }
 
 /// One producer.
@@ -112,6 +148,8 @@ impl Teller {
         let mut tx = self.pool.begin().await?;
         let mut task = if is_wire {
             NewTask::untyped(WIRE, &transfer).retry(Transfer::RETRY).timeout(Transfer::TIMEOUT)
+        } else if self.one_in(5) {
+            NewTask::new(&Payout(transfer.clone()))
         } else {
             NewTask::new(&transfer)
         };

@@ -5,12 +5,12 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use postrider_worker::{Task, TaskContext, TaskError};
+use postrider_worker::{BatchContext, Task, TaskContext, TaskError};
 use serde::{Deserialize, Serialize};
 use sqlx::PgPool;
 
 pub(crate) const BUSINESS_WRITE: &str = "insert into business values ($1)";
-/// What a worker prints after its last task. The peers print it too.
+/// What a worker prints whenever it has run as many tasks as it expects. The peers print it too.
 pub(crate) const HANDLED_ALL: &str = "handled all";
 pub(crate) const HANGING: &str = "hanging";
 
@@ -42,6 +42,15 @@ pub(crate) struct State {
     pub(crate) outside: PgPool,
 }
 
+impl State {
+    fn count(&self, tasks: u64) {
+        let before = self.handled.fetch_add(tasks, Ordering::Relaxed);
+        if before.checked_div(self.expected) < (before + tasks).checked_div(self.expected) {
+            println!("{HANDLED_ALL}");
+        }
+    }
+}
+
 pub(crate) fn unix_micros() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() as i64
 }
@@ -54,9 +63,18 @@ pub(crate) async fn probe(task: Probe, ctx: &mut TaskContext<State>) -> Result<(
     if state.writes {
         sqlx::query(BUSINESS_WRITE).bind(task.number as i64).execute(ctx.tx().await?).await?;
     }
-    if state.handled.fetch_add(1, Ordering::Relaxed) + 1 == state.expected {
-        println!("{HANDLED_ALL}");
-    }
+    state.count(1);
+    Ok(())
+}
+
+pub(crate) async fn probe_all(
+    tasks: Vec<Probe>,
+    ctx: &mut BatchContext<State>,
+) -> Result<(), TaskError> {
+    let numbers: Vec<_> = tasks.iter().map(|task| task.number as i64).collect();
+    let write = sqlx::query("insert into business select unnest($1)").bind(numbers);
+    write.execute(ctx.tx().await?).await?;
+    ctx.state().count(tasks.len() as u64);
     Ok(())
 }
 

@@ -47,7 +47,7 @@ const GROUPS: [Group; 6] = [
     Group {
         statement: "select coalesce(q.name, o.queue), '', coalesce(o.depth, 0)::float8, coalesce(o.oldest_age, 0),
                 (q.paused_at is not null)::integer::float8, (q.is_full is true)::integer::float8, coalesce(q.workers, 0)::float8
-            from postrider._queues() q full join postrider._outbox_backlog() o on o.queue = q.name",
+            from postrider._list_queues() q full join postrider._outbox_backlog() o on o.queue = q.name",
         labels: ["queue", ""],
         gauges: &[
             ("outbox_depth", "Due tasks that no relay has published", SUM),

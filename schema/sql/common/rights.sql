@@ -17,7 +17,10 @@ begin
             (7, '_limits', '_gates'),
             (8, 'cancel', '_cancel_of_release_1'),
             (8, '_count_follow_ups', '_replays'),
-            (8, '_remove_queue', '_set_queue')
+            (8, '_remove_queue', '_set_queue'),
+            (9, '_commit', '_complete'),
+            (9, '_commit_batch', '_complete'),
+            (9, '_list_queues', '_queues')
         ),
         new_column (since, name, older) as (values
             (7, 'metadata', 'correlation_id')

@@ -5,7 +5,8 @@
 do $$
 declare
     relations text[] :=
-        '{_live, _finished, _run, _cancel_request, _replay, _replay_task, tasks, attempts}';
+        '{_live, _finished, _run, _cancel_request, _replay, _replay_task, _queue, tasks,
+        attempts}';
     relation text;
     give_up_at timestamptz := clock_timestamp() + interval '1 minute';
 begin

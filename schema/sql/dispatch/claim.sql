@@ -25,15 +25,33 @@ begin
         ) waiting));
 end $$;
 
+-- Whether a task may be claimed at a position beyond the free slots. If its worker dies, such an
+-- attempt is not charged and the task runs again, which a last attempt must not.
+create or replace function _may_wait(l _live, place bigint, room _room) returns boolean
+language sql stable as $$
+    select not l.needs_slot and l.losses = 0
+        and (l.kind = any(room.batch_kinds)
+            or place <= room.slots + room.ahead and l.attempt - l.forgiven + 1 < l.max_attempts
+                and l.ordering_key is null
+                and (l.expires_at is null or l.expires_at > now() + interval '10 seconds'))
+        -- A compressed payload is opened only if it might fit.
+        and pg_column_size(l.payload) <= room.max_bytes
+        and (pg_column_compression(l.payload) is null
+            or octet_length(l.payload::text) <= room.max_bytes)
+$$;
+
 -- Starts an attempt for each ticket entry that is current and due. Repeating a call with the
 -- same attempt ids gives the same tasks and charges nothing more. The statuses are:
 --   claimed           the attempt has started
 --   busy              another transaction holds the row; ask again
+--   needs_slot        it may not wait; ask again when a slot is free
 --   quarantine        it was lost twice; ask again as `admitted` once it may run here
 -- Entries that are stale, early, expired, behind a running task or for another worker are dealt
 -- with here, and get no status.
 create or replace function _claim(
-    worker _worker, task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[]
+    worker _worker, task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[],
+    -- The default is for a sync of release 1 that is under way during the upgrade.
+    room _room default (2147483647, 0, 0, '{}')::_room
 ) returns table (attempt_id uuid, status text, task _live)
 language plpgsql as $$
 declare
@@ -47,20 +65,23 @@ declare
 begin
     return query
     with locked as (
-        select ready.row_id, t.attempt_id
-        from unnest(task_ids, dispatches, attempt_ids, admitted) t (
-            id, dispatch, attempt_id, admitted), lateral (
+        select ready.row_id, t.attempt_id, t.place
+        from unnest(task_ids, dispatches, attempt_ids, admitted) with ordinality t (
+            id, dispatch, attempt_id, admitted, place), lateral (
             select l.ctid as row_id from _live l
             where l.id = t.id and l.dispatch = t.dispatch and l.attempt_id is null
                 and not l.awaits_turn
                 and l.available_at <= moment and (l.expires_at is null or l.expires_at > moment)
                 and (l.losses < 2 or t.admitted) and ((l.shard).worker <> worker.name) is not true
                 and (l.follows is null or not _may_run(l.follows))
+                and (t.place <= room.slots or _may_wait(l, t.place, room))
             for update skip locked) ready
     ), started as (
         update _live l set
             attempt_id = locked.attempt_id, attempt = least(l.attempt, 2147483646) + 1,
-            worker_id = worker.id, worker_name = worker.name, started_at = moment
+            worker_id = worker.id, worker_name = worker.name, started_at = moment,
+            is_ahead = locked.place > room.slots
+                or l.kind = any(room.batch_kinds) and not l.needs_slot and l.losses = 0
         from locked where l.ctid = locked.row_id
         returning l as task
     ), recorded as (
@@ -80,9 +101,9 @@ begin
     -- Why the other entries were not claimed. One that started before this `moment` was claimed
     -- by an earlier try of the same sync.
     for entry in
-        select t.attempt_id, t.admitted, current.task
-        from unnest(task_ids, dispatches, attempt_ids, admitted) t (
-            id, dispatch, attempt_id, admitted), lateral (
+        select t.attempt_id, t.admitted, t.place, current.task
+        from unnest(task_ids, dispatches, attempt_ids, admitted) with ordinality t (
+            id, dispatch, attempt_id, admitted, place), lateral (
             select l as task from _live l
             where l.id = t.id and l.dispatch = t.dispatch and not l.awaits_turn
                 and (l.attempt_id is null
@@ -119,6 +140,8 @@ begin
             continue when (_join_ready_sets(
                 array[task.id], array[task.dispatch], array[task.kind])).busy is null;
             status := 'busy';
+        elsif entry.place > room.slots then
+            status := 'needs_slot';
         elsif task.losses < 2 or entry.admitted then
             status := 'busy';
         else

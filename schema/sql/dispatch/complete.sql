@@ -4,22 +4,64 @@ language sql stable as $$
     select 'postrider:' || attempt_id::text
 $$;
 
+-- Its COMMIT follows at once. A worker that freezes first must not keep its locks for long.
+create or replace function _expect_commit() returns text language sql as $$
+    select set_config('idle_in_transaction_session_timeout', '30s', true)
+$$;
+
 -- The last statement of a task's transaction. False means that the attempt is no longer the
 -- task's current one, and the transaction must roll back.
-create or replace function _complete(task uuid, fence uuid, result jsonb, attempt_trace text)
+--
+-- Archiving one task costs more than most handlers' own work. So this only marks the row, which
+-- every reader takes for success, and the attempt's report archives it along with others.
+create or replace function _commit(task uuid, fence uuid, new_result jsonb, trace text)
 returns boolean
 language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    row_id tid;
+    is_awaited boolean;
 begin
     if current_setting('postrider.task_id', true) is distinct from task::text then
         raise invalid_transaction_state
             using message = 'the handler ended the task''s transaction itself';
     end if;
-    if not _archive_success(task, fence, result, attempt_trace) then
-        return false;
+    update _live set committed_at = clock_timestamp(), result = new_result, attempt_trace = trace
+    where id = task and attempt_id = fence
+    -- Another task may be waiting for its turn or its key.
+    returning ctid, ordering_key is not null or key_ttl < '1 hour', _expect_commit()
+    into row_id, is_awaited;
+    if is_awaited then
+        perform _archive(array[_new_transition(row_id, 'succeeded')]);
     end if;
-    -- COMMIT follows at once. A worker that freezes first must not keep its locks for long.
-    set local idle_in_transaction_session_timeout = '30s';
-    return true;
+    return row_id is not null;
+end $$;
+
+-- The last statement of a batch's transaction, which carries the tag of its first attempt. Returns
+-- the attempts that are no longer current. If there are any, the transaction must roll back.
+create or replace function _commit_batch(reports jsonb) returns uuid[]
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    transitions _transition[];
+    fenced uuid[];
+begin
+    if current_setting('application_name') <> _transaction_tag((reports #>> '{0,attempt_id}')::uuid)
+    then
+        raise invalid_transaction_state
+            using message = 'the handler ended the batch''s transaction itself';
+    end if;
+    select array_agg(_new_transition(
+            l.row_id, 'succeeded', result => r.result, attempt_trace => r.attempt_trace)),
+        coalesce(array_agg(r.attempt_id) filter (where l.row_id is null), '{}')
+    into transitions, fenced
+    from (select * from jsonb_populate_recordset(null::_report, reports) order by task_id) r
+    left join lateral (
+        select ctid as row_id from _live where id = r.task_id and attempt_id = r.attempt_id
+        for update
+    ) l on true;
+    if fenced = '{}' then
+        perform _archive(transitions), _expect_commit();
+    end if;
+    return fenced;
 end $$;
 
 create or replace function _end_backends(backends integer[]) returns void

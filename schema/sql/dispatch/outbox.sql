@@ -29,6 +29,24 @@ begin
     into has_due, next_in from _outbox_heads(since) where queue <> all(skipped_queues);
 end $$;
 
+-- How many of a batch's tasks share a ticket, unless an operator has said. That is about 4 ms of
+-- the slowest worker's work, and few enough that every worker gets several tickets. Before any has
+-- measured its pace, only a flood is bundled: a worker hands back what it cannot start soon.
+create or replace function _bundle_size(queue_name text, tasks bigint) returns integer
+language plpgsql stable as $$
+declare
+    workers bigint;
+    slowest double precision;
+begin
+    select count(*), min(jsonb_path_query_first(
+        w.vitals, '$.queues[*] ? (@.name == $name).tasks_per_second ? (@.type() == "number")',
+        jsonb_build_object('name', queue_name))::float8)
+    into workers, slowest from _working() w where queue_name = any(w.queues);
+    return greatest(1, least(
+        100, tasks / (4 * greatest(workers, 1)),
+        coalesce(floor(slowest * 0.004), case when tasks < 100 then 1 end)));
+end $$;
+
 -- Removes up to `share` due rows from one queue or, without one, from each but the skipped. The
 -- caller commits only after the broker's confirms, so a crash or a rollback puts them back.
 create or replace function _take_outbox(
@@ -42,7 +60,6 @@ language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     moment timestamptz := clock_timestamp();
     since timestamptz := coalesce(moment - reach, '-infinity');
-    bundles jsonb := (select jsonb_object_agg(q.name, q.bundle) from _queue q where q.bundle > 1);
     rows_taken _outbox[];
     keys text[];
     queues text[] := case when only_queue is not null then array[only_queue] else array(
@@ -68,9 +85,16 @@ begin
         perform _send_next_turns(keys);
     end if;
     return query
-    select t.task_id, t.dispatch, t.queue, t.deliver_at, t.traceparent,
-        coalesce((bundles -> t.queue)::integer, 1), moment
-    from unnest(rows_taken) t order by t.publish_at, t.task_id;
+    with size as materialized (
+        select t.queue, coalesce(
+            (select q.bundle from _queue q where q.name = t.queue collate "default"
+                and q.has_own_bundle),
+            case when count(*) >= 8 then _bundle_size(t.queue collate "default", count(*)) end,
+            1) as bundle
+        from unnest(rows_taken) t group by t.queue
+    )
+    select t.task_id, t.dispatch, t.queue, t.deliver_at, t.traceparent, size.bundle, moment
+    from unnest(rows_taken) t join size on size.queue = t.queue order by t.publish_at, t.task_id;
 end $$;
 
 -- Records confirmed tickets for the reconciler.
@@ -81,6 +105,8 @@ language plpgsql security definer set search_path = postrider, pg_temp as $$
 begin
     insert into _shipment (arrives_at, queue, task_ids, dispatches)
     values (clock_timestamp() + transit, queue_name, task_ids, dispatches);
+    -- If a crash loses this commit, the rows are back in the outbox, and their tickets are doubled.
+    set local synchronous_commit = off;
 end $$;
 
 -- Returns taken rows whose moment has not come, or which the broker refused.

@@ -48,7 +48,16 @@ begin
         e.outcome := s.outcome;
     end if;
 
+    -- Nobody knows whether it had started, or which task of its batch was to blame.
+    if s.outcome = 'lost' and l.is_ahead then
+        s.outcome := 'released';
+        e.outcome := s.outcome;
+    end if;
+
     case s.outcome
+        when 'unstarted' then
+            e.due := l.available_at;
+            return e;
         when 'skipped', 'dead', 'cancelled' then
             e.state := s.outcome;
         when 'failed', 'throttled' then
@@ -83,6 +92,8 @@ create or replace function _requeue(transitions _transition[]) returns void
 language plpgsql as $$
 declare
     dispatches _dispatch[];
+    unstarted _dispatch[];
+    kinds text[];
 begin
     with pending as (
         update _live l set
@@ -93,6 +104,10 @@ begin
                 l.max_attempts::bigint + l.forgiven - 1),
             losses = case e.outcome when 'lost' then l.losses + 1 when 'retried' then 0
                 else l.losses end,
+            needs_slot = l.needs_slot
+                or l.is_ahead and (e.outcome = 'released' and e.error_code in ('lost', 'timeout'))
+                    is true,
+            is_ahead = false,
             unreadable_since = case when e.outcome is null
                 then coalesce(l.unreadable_since, clock_timestamp()) end,
             available_at = e.due, dispatch = l.dispatch + 1, joins_trace = false,
@@ -102,10 +117,16 @@ begin
             last_error = coalesce(e.error, l.last_error)
         from unnest(transitions) e
         where l.ctid = e.row_id and e.state = 'pending'
-        returning _dispatch_of(l) as sent
+        returning _dispatch_of(l) as sent, l.kind, e.outcome = 'unstarted' as is_unstarted
     )
-    select array_agg(sent) into dispatches from pending;
+    select array_agg(sent), array_agg(sent) filter (where is_unstarted), array_agg(distinct kind)
+    into dispatches, unstarted, kinds from pending;
     perform _send(dispatches);
+    -- Their new tickets wake idle workers. A ready set keeps their place ahead of later tickets.
+    if unstarted is not null then
+        perform _join_ready_sets(array_agg(task_id), array_agg(dispatch), kinds)
+        from unnest(unstarted);
+    end if;
 end $$;
 
 -- Ends attempts, each only if it is still its task's current one, so repeating a call is safe.
@@ -118,14 +139,14 @@ declare
     transitions _transition[];
     all_succeeded boolean;
 begin
-    select array_agg(locked.transition), bool_and(s.outcome = 'succeeded')
+    select array_agg(locked.transition), bool_and(locked.has_succeeded)
     into transitions, all_succeeded
     from unnest(reports) s, lateral (
-        select case when s.outcome = 'succeeded'
+        select case when s.outcome = 'succeeded' or l.committed_at is not null
             then _new_transition(l.ctid, 'succeeded', outcome => 'succeeded', result => s.result,
                 attempt_trace => s.attempt_trace)
             else _transition_for(l.ctid, l, s)
-        end as transition
+        end as transition, s.outcome = 'succeeded' or l.committed_at is not null as has_succeeded
         from _live l where l.id = s.task_id and l.attempt_id = s.attempt_id
         for update skip locked
     ) locked;
@@ -145,7 +166,7 @@ begin
             _planned_if_first(l.attempt, l.created_at, l.scheduled_at, l.available_at),
             l.available_at, l.started_at, clock_timestamp()
         from unnest(transitions) e join _live l on l.ctid = e.row_id
-        where e.outcome <> 'succeeded';
+        where e.outcome not in ('succeeded', 'unstarted');
         -- This takes the tasks that go on, and _archive the others.
         perform _requeue(transitions);
     end if;
@@ -163,9 +184,11 @@ begin
         select * from (
             select s.attempt_id, coalesce(
                 (select 'busy' from _live l where l.id = s.task_id and l.attempt_id = s.attempt_id),
-                (select a.outcome from _attempt a
-                    where a.id = s.attempt_id and a.outcome in ('lost', 'cancelled')
-                        and a.outcome <> s.outcome))
+                (select case when a.outcome = 'cancelled' then 'cancelled' else 'lost' end
+                    from _attempt a
+                    where a.id = s.attempt_id and a.outcome <> s.outcome
+                        and (a.outcome in ('lost', 'cancelled')
+                            or (a.outcome, a.error_code) = ('released', 'lost'))))
             from unnest(reports) s
         ) unrecorded (attempt_id, status)
         where unrecorded.status is not null;

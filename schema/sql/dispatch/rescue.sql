@@ -81,6 +81,8 @@ create or replace function _check_claims(
 ) language plpgsql as $$
 declare
     moment timestamptz := clock_timestamp();
+    -- A timeout begins when the handler does, and a batch may be gathered for a minute.
+    longest_wait constant interval := '61 seconds';
     entries integer := 0;
     batch record;
     running record;
@@ -99,8 +101,10 @@ begin
                     else 'worker %s did not end the attempt at its timeout' end,
                 worker_name))) filter (where lost_at <= moment) as lost
         into running
-        from _still_running(batch.claims) l,
-            coalesce(greatest(l.started_at + l.timeout, since) + batch.lease, moment) lost_at;
+        from _still_running(batch.claims) l, coalesce(
+            greatest(l.started_at + l.timeout + case when l.is_ahead then longest_wait else '0' end,
+                since) + batch.lease,
+            moment) lost_at;
 
         if running.task_ids is null then
             ended := ended || batch.row_id;
@@ -139,6 +143,6 @@ begin
         select array_agg(a.queue), array_agg(a.kind) into queues, kinds
         from unnest(checked.lost) s,
             lateral (select * from _attempt where id = s.attempt_id offset 0) a
-        where a.outcome = 'lost' and a.finished_at >= moment;
+        where a.error_code = 'lost' and a.finished_at >= moment;
     end if;
 end $$;

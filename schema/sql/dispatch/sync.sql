@@ -7,10 +7,12 @@ create or replace function _sync(
     succeeded_tasks uuid[], succeeded_attempts uuid[], other_reports jsonb,
     task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[],
     handed_back_ids uuid[], handed_back_dispatches bigint[], hand_back_delay interval,
-    markers timestamptz[], spare_ids uuid[]
+    markers timestamptz[], spare_ids uuid[],
+    free_slots integer, ahead integer, max_waiting_bytes integer, batch_kinds text[]
 ) returns table (attempt_id uuid, status text, task _live, pause double precision)
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
+    room _room := (free_slots, ahead, max_waiting_bytes, batch_kinds);
     reports _report[];
     abandoned uuid[];
     worker _worker;
@@ -61,11 +63,11 @@ begin
                 where g.scope = 'queue' or kind = any(g.kinds));
             if cardinality(limited_kinds) + cardinality(spare_ids) = 0 then
                 return query select *, null::float8
-                    from _claim(worker, task_ids, dispatches, attempt_ids, admitted);
+                    from _claim(worker, task_ids, dispatches, attempt_ids, admitted, room);
             else
                 return query select * from _claim_under_limits(
                     worker, queue_name, limited_kinds, task_ids, dispatches, attempt_ids, admitted,
-                    spare_ids);
+                    spare_ids, room);
             end if;
         end if;
     end if;

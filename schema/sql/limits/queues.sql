@@ -10,8 +10,10 @@ create or replace function _set_queue(queue_name text, changes jsonb) returns vo
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 begin
     perform _expect_queue(queue_name);
-    update _queue q set (bundle, worker_concurrency, max_backlog) = (
-        select coalesce(bundle, 1), worker_concurrency, max_backlog
+    update _queue q set (bundle, has_own_bundle, worker_concurrency, max_backlog) = (
+        select coalesce(bundle, 1),
+            coalesce(jsonb_typeof(changes -> 'bundle') = 'number', q.has_own_bundle),
+            worker_concurrency, max_backlog
         from jsonb_populate_record(q, changes))
     where name = queue_name;
     if changes ? 'max_backlog' then
@@ -35,16 +37,17 @@ language sql stable as $$
 $$;
 
 -- Queues that a worker has consumed or an operator has set, with the workers on each now.
-create or replace function _queues() returns table (
+create or replace function _list_queues() returns table (
     name text, bundle integer, paused_at timestamptz, workers bigint, slots bigint,
     worker_concurrency integer, global_concurrency integer, rate double precision, burst integer,
-    max_backlog integer, is_full boolean, announce_dead boolean
+    max_backlog integer, is_full boolean, announce_dead boolean, bundle_auto boolean
 )
 language sql stable security definer set search_path = postrider, pg_temp as $$
     select q.name, q.bundle, q.paused_at,
         (select count(*) from _working() w where q.name = any(w.queues)), _slots(q.name),
         q.worker_concurrency, g.concurrency, g.rate, g.burst, q.max_backlog,
-        exists (select from _full_queue f where f.name = q.name), g.announces_dead is true
+        exists (select from _full_queue f where f.name = q.name), g.announces_dead is true,
+        not q.has_own_bundle
     from _queue q left join _gate g on g.scope = 'queue' and g.name = q.name order by q.name
 $$;
 
@@ -60,7 +63,7 @@ begin
     with usage as (
         select coalesce(
             (select format('it has %s unfinished tasks; cancel them, or let them run', count(*))
-                from _live where queue = queue_name having count(*) > 0),
+                from _live where queue = queue_name and committed_at is null having count(*) > 0),
             (select format('worker %s serves it', min(name))
                 from _worker where queue_name = any(queues) having count(*) > 0),
             (select format('schedule %s enqueues into it', min(name)) from _schedule

@@ -62,7 +62,7 @@ $$;
 -- Locks the first tasks of a ready set and removes them from it, along with stale entries on the
 -- way.
 create or replace function _leave_ready_set(
-    taker text, queue_name text, kind_name text, wanted integer,
+    taker text, queue_name text, kind_name text, wanted integer, taken integer, room _room,
     out task_ids uuid[], out dispatches bigint[], out has_more boolean
 )
 language plpgsql as $$
@@ -70,6 +70,7 @@ declare
     moment timestamptz := clock_timestamp();
     entry record;
     gone tid[];
+    fits boolean;
 begin
     task_ids := '{}';
     dispatches := '{}';
@@ -79,11 +80,14 @@ begin
             and (worker <> taker) is not true
         order by since, task_id limit wanted + 1000
     loop
-        perform from _live
+        select taken + cardinality(task_ids) < room.slots
+            or _may_wait(l, taken + cardinality(task_ids) + 1, room)
+        into fits from _live l
         where id = entry.task_id and dispatch = entry.dispatch and attempt_id is null
             and (expires_at is null or expires_at > moment)
         for update skip locked;
         if found then
+            exit when not fits;
             task_ids := task_ids || entry.task_id;
             dispatches := dispatches || entry.dispatch;
         elsif exists (select from _live
@@ -104,12 +108,13 @@ end $$;
 -- Chooses up to one task for each attempt id from the ready sets that a worker can serve. `pause`
 -- is the seconds until it should ask again, or null if those ready sets are empty.
 create or replace function _take_from_ready_sets(
-    worker _worker, queue_name text, attempt_ids uuid[], out task_ids uuid[],
+    worker _worker, queue_name text, attempt_ids uuid[], room _room, out task_ids uuid[],
     out dispatches bigint[], out pause double precision
 )
 language plpgsql as $$
 declare
     kind_name text;
+    wanted integer;
     allowed record;
     taken record;
     rest double precision;
@@ -119,15 +124,19 @@ begin
     -- In any order, so that kinds take turns at the slots and at a limit that they share.
     for kind_name in select * from _ready_sets(queue_name) ready where ready = any(worker.kinds)
         order by random() loop
-        if cardinality(task_ids) = cardinality(attempt_ids) then
+        wanted := least(
+            cardinality(attempt_ids),
+            case when kind_name <> all(room.batch_kinds) then room.slots end
+        ) - cardinality(task_ids);
+        if wanted <= 0 then
             pause := 0;
-            exit;
+            continue;
         end if;
-        allowed := _allowance(queue_name, kind_name, attempt_ids[:cardinality(task_ids)],
-            cardinality(attempt_ids) - cardinality(task_ids));
+        allowed := _allowance(queue_name, kind_name, attempt_ids[:cardinality(task_ids)], wanted);
         rest := allowed.pause;
         if allowed.room > 0 then
-            taken := _leave_ready_set(worker.name, queue_name, kind_name, allowed.room);
+            taken := _leave_ready_set(
+                worker.name, queue_name, kind_name, allowed.room, cardinality(task_ids), room);
             perform _take_permits(queue_name, kind_name, taken.task_ids,
                 attempt_ids[cardinality(task_ids) + 1:cardinality(task_ids) + cardinality(
                     taken.task_ids)]);
@@ -152,12 +161,14 @@ end $$;
 -- It is 'handed_back' while they wait for nothing but a slot.
 create or replace function _claim_under_limits(
     worker _worker, queue_name text, limited_kinds text[],
-    task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[], spare_ids uuid[]
+    task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[], spare_ids uuid[],
+    room _room
 ) returns table (attempt_id uuid, status text, task _live, pause double precision)
 language plpgsql as $$
 declare
     sorted record := _join_ready_sets(task_ids, dispatches, limited_kinds);
     has_joined boolean := cardinality(sorted.unlimited) < cardinality(task_ids);
+    used integer;
     handout _handout;
     taken record;
     rest double precision := 0;
@@ -169,13 +180,16 @@ begin
         select array_agg(task_ids[index]) as ids, array_agg(dispatches[index]) as numbers,
             array_agg(attempt_ids[index]) as attempts, array_agg(admitted[index]) as admissions
         from unnest(sorted.unlimited) index having count(*) > 0
-    ) e, _claim(worker, e.ids, e.numbers, e.attempts, e.admissions) claim;
+    ) e, _claim(worker, e.ids, e.numbers, e.attempts, e.admissions, room) claim;
+    get diagnostics used = row_count;
+    room.slots := greatest(room.slots - used, 0);
+    room.ahead := 0;
 
     select * into handout from _handout h
     where h.lease_id = worker.id and h.queue = queue_name and h.attempt_ids[1] = spare_ids[1];
-    if not found and cardinality(spare_ids) > cardinality(sorted.unlimited) then
+    if not found and cardinality(spare_ids) > used then
         taken := _take_from_ready_sets(
-            worker, queue_name, spare_ids[:cardinality(spare_ids) - cardinality(sorted.unlimited)]);
+            worker, queue_name, spare_ids[:cardinality(spare_ids) - used], room);
         rest := taken.pause;
         if cardinality(taken.task_ids) > 0 then
             insert into _handout as h (lease_id, queue, task_ids, dispatches, attempt_ids)
@@ -193,8 +207,8 @@ begin
     if handout.task_ids is not null then
         -- The worker cannot know these beforehand, so it quarantines them once they are claimed.
         return query select claim.*, null::float8
-            from _claim(worker, handout.task_ids, handout.dispatches,
-            handout.attempt_ids, array_fill(true, array[cardinality(handout.task_ids)])) claim;
+            from _claim(worker, handout.task_ids, handout.dispatches, handout.attempt_ids,
+                array_fill(true, array[cardinality(handout.task_ids)]), room) claim;
     end if;
     return query select null::uuid, case
             when rest = 0 and exists (

@@ -10,11 +10,13 @@ begin
     select
         coalesce(array_agg(l.row_id) filter (where not l.is_running), '{}'),
         coalesce(array_agg(l.row_id) filter (where l.is_running), '{}'),
-        coalesce(array_agg(t.id)
-            filter (where l.row_id is null and (select true from _live where id = t.id)), '{}')
+        coalesce(array_agg(t.id) filter (
+            where l.row_id is null and (select committed_at is null from _live where id = t.id)),
+            '{}')
     into pending, running, busy
     from unnest(task_ids) t (id) left join lateral (
-        select ctid as row_id, attempt_id is not null as is_running from _live where id = t.id
+        select ctid as row_id, attempt_id is not null as is_running from _live
+        where id = t.id and committed_at is null
         for update skip locked
     ) l on true;
 end $$;

@@ -42,7 +42,7 @@ begin
             min(t.scheduled_at) as planned,
             min(t.available_at) filter (where t.attempt_id is null) as due_since, min(t.started_at)
                 as started, max(t.timeout) filter (where t.attempt_id is not null) as timeout
-        from _live t where t.scheduled_at <= horizon group by 1, 2
+        from _live t where t.scheduled_at <= horizon and t.committed_at is null group by 1, 2
     ) l full join _dead_counts() d using (queue, kind) as pair
     left join (select h.queue, h.kind, count(*) as tasks from _held h group by 1, 2) ready
         on ready.queue = pair.queue and ready.kind = pair.kind;

@@ -32,7 +32,9 @@ language sql security definer set search_path = postrider, pg_temp as $$
         task_ids => task_ids, dispatches => dispatches, attempt_ids => attempt_ids,
         admitted => admitted, handed_back_ids => returned_ids,
         handed_back_dispatches => returned_dispatches, hand_back_delay => return_delay,
-        markers => markers, spare_ids => spare_ids) s
+        markers => markers, spare_ids => spare_ids,
+        free_slots => greatest(cardinality(task_ids), cardinality(spare_ids)), ahead => 0,
+        max_waiting_bytes => 0, batch_kinds => '{}') s
 $$;
 
 create or replace function _settle_in_test(settlement _settlement, is_abandoned boolean)
@@ -56,4 +58,27 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
     select scope, name, kinds, global_concurrency, rate, burst, paused_at, held_until, breaker,
         dead_holds_key, running, waiting, longest_wait, announce_dead
     from _limits()
+$$;
+
+-- Its workers send no report after a commit.
+create or replace function _complete(task uuid, fence uuid, result jsonb, attempt_trace text)
+returns boolean
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+begin
+    if not _commit(task, fence, result, attempt_trace) then
+        return false;
+    end if;
+    perform _record_reports(array[_new_report(task, fence, 'succeeded')]);
+    return true;
+end $$;
+
+create or replace function _queues() returns table (
+    name text, bundle integer, paused_at timestamptz, workers bigint, slots bigint,
+    worker_concurrency integer, global_concurrency integer, rate double precision, burst integer,
+    max_backlog integer, is_full boolean, announce_dead boolean
+)
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select name, bundle, paused_at, workers, slots, worker_concurrency, global_concurrency, rate,
+        burst, max_backlog, is_full, announce_dead
+    from _list_queues()
 $$;

@@ -50,11 +50,13 @@ begin
             dispatch, attempt, attempt_id, worker_name, started_at, traceparent, tracestate,
             attempt_trace, last_error_code, last_error, shard, origin)
         select
-            l.id, e.state, l.kind, l.queue, l.key, l.ordering_key, l.key_ttl, l.payload, e.result,
-            l.parent_id, l.correlation_id, l.metadata, l.created_at, l.scheduled_at, l.available_at,
-            l.expires_at, moment, l.max_attempts, l.backoff_base, l.backoff_cap, l.jitter,
-            l.timeout, l.on_dead, l.dispatch, l.attempt, l.attempt_id, l.worker_name, l.started_at,
-            l.traceparent, l.tracestate, e.attempt_trace,
+            l.id, e.state, l.kind, l.queue, l.key, l.ordering_key, l.key_ttl, l.payload,
+            coalesce(l.result, e.result), l.parent_id, l.correlation_id, l.metadata, l.created_at,
+            l.scheduled_at, l.available_at, l.expires_at, coalesce(l.committed_at, moment),
+            l.max_attempts, l.backoff_base, l.backoff_cap, l.jitter, l.timeout, l.on_dead,
+            l.dispatch, l.attempt, l.attempt_id, l.worker_name, l.started_at, l.traceparent,
+            l.tracestate,
+            case when l.committed_at is null then e.attempt_trace else l.attempt_trace end,
             case when e.error is null then l.last_error_code else e.error_code end,
             coalesce(e.error, l.last_error), l.shard, l.origin
         from unnest(transitions) e join _live l on l.ctid = e.row_id
@@ -86,47 +88,6 @@ begin
     if dead_ids is not null then
         perform _announce_deaths(dead_ids);
     end if;
-end $$;
-
--- The twin of _archive for one task that succeeds in its own transaction. For one task, setting up
--- the statements above costs more than the work. A test compares their rows.
-create or replace function _archive_success(task uuid, fence uuid, new_result jsonb, trace text)
-returns boolean
-language plpgsql as $$
-declare
-    has_key boolean;
-    is_ordered boolean;
-    is_shard boolean;
-begin
-    with gone as (delete from _live where id = task and attempt_id = fence returning *)
-    insert into _finished (
-        id, state, kind, queue, key, ordering_key, key_ttl, payload, result, parent_id,
-        correlation_id, metadata, created_at, scheduled_at, available_at, expires_at, finished_at,
-        max_attempts, backoff_base, backoff_cap, jitter, timeout, on_dead, dispatch, attempt,
-        attempt_id, worker_name, started_at, traceparent, tracestate, attempt_trace,
-        last_error_code, last_error, shard, origin)
-    select
-        id, 'succeeded', kind, queue, key, ordering_key, key_ttl, payload, new_result, parent_id,
-        correlation_id, metadata, created_at, scheduled_at, available_at, expires_at,
-        clock_timestamp(), max_attempts, backoff_base, backoff_cap, jitter, timeout, on_dead,
-        dispatch, attempt, attempt_id, worker_name, started_at, traceparent, tracestate, trace,
-        last_error_code, last_error, shard, origin
-    from gone
-    returning key is not null, ordering_key is not null, (shard).number is not null
-    into has_key, is_ordered, is_shard;
-    if not found then
-        return false;
-    end if;
-    if has_key then
-        perform _release_keys(array[task]);
-    end if;
-    if is_ordered then
-        perform _end_turns(array[task]);
-    end if;
-    if is_shard then
-        perform _record_shard_progress(array[task], 1);
-    end if;
-    return true;
 end $$;
 
 -- Leaves out tasks that another transaction holds, and those that have died again since the

@@ -16,7 +16,8 @@ begin
             union all
             select d.task_id from _debounce d where d.kind = task_kind and d.key = task_key
         ) holder (id)
-        order by (select true from _live l where l.id = holder.id) nulls last limit 1);
+        order by (select l.committed_at is not null from _live l where l.id = holder.id) nulls last
+        limit 1);
 end $$;
 
 -- Finds a task by id or by kind and key, and locks it if it is pending.
@@ -34,7 +35,8 @@ begin
         end if;
         -- One statement, so that a task on its way between the tables is seen in one of them.
         state := coalesce(
-            (select case when l.attempt_id is null then 'pending' else 'running' end
+            (select case when l.attempt_id is null then 'pending'
+                    when l.committed_at is null then 'running' else 'finished' end
                 from _live l where l.id = target),
             (select 'finished' from _finished f where f.id = target),
             case when task_id is null and target is not null then 'finished' else 'not_found' end);
@@ -77,7 +79,8 @@ begin
     if task.state = 'running' and running then
         target := _find_task(id, kind, key);
         -- This waits for a handler that is committing.
-        row_ids := array(select l.ctid from _live l where l.id = target for update);
+        row_ids := array(
+            select l.ctid from _live l where l.id = target and l.committed_at is null for update);
         if row_ids = '{}' then
             return 'finished';
         end if;

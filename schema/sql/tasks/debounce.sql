@@ -51,7 +51,7 @@ end $$;
 create or replace function _may_run(task uuid) returns boolean language plpgsql stable as $$
 begin
     return coalesce(
-        (select true from _live where id = task),
+        (select committed_at is null from _live where id = task),
         (select true from _cancel_request where task_id = task limit 1),
         false);
 end $$;

@@ -41,7 +41,7 @@ create or replace function _enqueue_tasks(list jsonb)
 returns table (index integer, holder uuid, replaced boolean, full_queue text)
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
-    tasks _task_record[] := array(select _accept_task(jsonb_array_elements(list)));
+    tasks _task_record[] := _accept_tasks(list);
     plain_tasks _task_record[];
     plain_indexes integer[];
     repeats record;

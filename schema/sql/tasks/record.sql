@@ -91,28 +91,39 @@ begin
         end);
 end $$;
 
--- In steps, since each transaction pays to set up every expression that it reaches.
+create or replace function _has_options(t _task_record) returns boolean language sql immutable as $$
+    select t.replaces is true or num_nonnulls(
+        t.on_dead, t.scheduled_at, t.delay, t.expires_at, t.expires_in, t.key, t.correlation_id,
+        t.ordering_key, t.metadata, t.debounce, t.debounce_max, t.shard) > 0
+$$;
+
+-- Checks the fields that every task has.
 create or replace function _task_problem(t _task_record) returns text
 language plpgsql stable as $$
-declare
-    problem text := coalesce(
+begin
+    return coalesce(
         _definition_problem(
             (t.kind, t.queue, t.max_attempts, t.backoff_base, t.backoff_cap, t.jitter, t.timeout)),
         _payload_problem(t.payload),
-        case
-            when length(t.traceparent) <> 55 or octet_length(t.tracestate) > 512 then
-                'the trace context is malformed'
-            when (select true from _finished where id = t.id) then 'the id is taken'
-        end);
-begin
-    if problem is null and (t.replaces or num_nonnulls(
-        t.on_dead, t.scheduled_at, t.delay, t.expires_at, t.expires_in, t.key, t.correlation_id,
-        t.ordering_key, t.metadata, t.debounce, t.debounce_max, t.shard) > 0)
-    then
-        return _options_problem(t);
-    end if;
-    return problem;
+        case when length(t.traceparent) <> 55 or octet_length(t.tracestate) > 512
+            then 'the trace context is malformed' end);
 end $$;
+
+-- True of nearly all tasks that _task_problem passes, and of no other. It costs a fraction, since
+-- each transaction pays to set up every expression that it reaches.
+create or replace function _is_plainly_valid(t _task_record) returns boolean
+language sql stable as $$
+    select (
+        (t.kind || ' ' || t.queue) collate "C" ~ '^[A-Za-z0-9_.:-]+ [A-Za-z0-9_.:-]+$'
+        and greatest(octet_length(t.kind), octet_length(t.queue)) <= 100
+        and t.max_attempts > 0 and t.jitter between 0 and 1
+        and t.backoff_base between '0' and '1 year' and t.backoff_cap between '0' and '1 year'
+        and t.timeout between '1 ms' and '1 year'
+        and date_part('year', t.timeout) = 0 and date_part('day', t.timeout) = 0
+        and (t.traceparent is null or length(t.traceparent) = 55) and t.tracestate is null
+        and (octet_length(t.payload::text) <= 200 or _payload_problem(t.payload) is null)
+    ) is true
+$$;
 
 -- The task whose handler opened this transaction. A worker says so as it begins. Any role can set
 -- that variable, so it counts only for those that may complete tasks.
@@ -126,7 +137,7 @@ begin
     return case
         when has_function_privilege(
             coalesce(nullif(current_setting('role'), 'none'), session_user),
-            'postrider._complete(uuid, uuid, jsonb, text)'::regprocedure, 'execute')
+            'postrider._commit(uuid, uuid, jsonb, text)'::regprocedure, 'execute')
         then named::uuid
     end;
 end $$;
@@ -138,35 +149,65 @@ declare
     state text;
 begin
     t.parent_id := parent;
+    -- A program enqueues outside its task's transaction, and would keep a cancelled chain going.
+    -- The lock makes a cancel either come first, or find the child.
+    if not starts_with(current_setting('application_name'), 'postrider:') then
+        perform from _live where id = parent for key share;
+    end if;
     select coalesce(t.correlation_id, p.correlation_id), coalesce(t.metadata, p.metadata), p.state
     into t.correlation_id, t.metadata, state
     from (select) one_row left join (
         select v.correlation_id, v.metadata, v.state from tasks v where v.id = parent limit 1
     ) p on true;
-    -- A program enqueues outside its task's transaction, and would keep a cancelled chain going.
     if state = 'cancelled' then
         raise sqlstate 'PR409' using message = 'postrider: the enqueueing task has been cancelled';
     end if;
     return t;
 end $$;
 
+-- Only Postrider says where a task comes from.
+create or replace function _without_lineage(fields jsonb) returns jsonb language sql immutable as $$
+    select case when fields ?| '{parent_id, origin, follows}'
+        then fields - '{parent_id, origin, follows}'::text[] else fields end
+$$;
+
+-- A task with the id of a finished one could never be archived.
+create or replace function _refuse_taken_id() returns void language sql as $$
+    select _refuse('the id is taken')
+$$;
+
 -- A task as a producer has sent it: with defaults, checked, and a child of the running task.
 create or replace function _accept_task(fields jsonb, label text default '') returns _task_record
 language plpgsql as $$
 declare
-    t _task_record := _task_from(fields);
-    problem text := _task_problem(t);
-    parent uuid := _running_task();
+    t _task_record := _task_from(_without_lineage(fields));
 begin
-    if problem is not null then
-        perform _refuse(label || problem);
+    if not _is_plainly_valid(t) then
+        perform _refuse(label || _task_problem(t));
     end if;
-    -- Only Postrider says where a task comes from.
-    t.parent_id := null;
-    t.origin := null;
-    t.follows := null;
-    if parent is not null then
-        return _inherit(t, parent);
+    if _has_options(t) then
+        perform _refuse(label || _options_problem(t));
+    end if;
+    perform _refuse_taken_id() from _finished where id = t.id;
+    if current_setting('postrider.task_id', true) <> '' then
+        return case when _running_task() is null then t else _inherit(t, _running_task()) end;
     end if;
     return t;
+end $$;
+
+-- The same for a JSON array. Most tasks of a long list need no call of their own.
+create or replace function _accept_tasks(list jsonb) returns _task_record[]
+language plpgsql as $$
+declare
+    is_in_handler boolean := _running_task() is not null;
+    tasks _task_record[] := array(
+        select case when is_in_handler or _has_options(t) or not _is_plainly_valid(t)
+            then _accept_task(fields) else t end
+        from (
+            select fields, _task_from(_without_lineage(fields)) as t
+            from jsonb_array_elements(list) fields offset 0
+        ) sent);
+begin
+    perform _refuse_taken_id() from _finished where id = any(array(select id from unnest(tasks)));
+    return tasks;
 end $$;

@@ -16,7 +16,13 @@ from (
         last_error_code, traceparent, ordering_key, shard, origin, metadata
     from _live
     union all
-    select attempt_id is not null, 'running', null, null,
+    select attempt_id is not null and committed_at is null, 'running', null, null,
+        id, kind, queue, key, payload, attempt, max_attempts, parent_id, correlation_id, created_at,
+        scheduled_at, available_at, expires_at, last_error, last_error_code, traceparent,
+        ordering_key, shard, origin, metadata
+    from _live
+    union all
+    select committed_at is not null, 'succeeded', result, committed_at,
         id, kind, queue, key, payload, attempt, max_attempts, parent_id, correlation_id, created_at,
         scheduled_at, available_at, expires_at, last_error, last_error_code, traceparent,
         ordering_key, shard, origin, metadata
@@ -35,7 +41,10 @@ select
     substr(attempt_trace, 4, 32) as trace_id, available_at, started_at, finished_at
 from _attempt
 union all
-select attempt_id, id, attempt, worker_name, null, null, null, null, available_at, started_at, null
+select attempt_id, id, attempt, worker_name,
+    case when committed_at is not null then 'succeeded' end, null, null,
+    case when committed_at is not null then substr(attempt_trace, 4, 32) end,
+    available_at, started_at, committed_at
 from _live where attempt_id is not null
 union all
 select attempt_id, id, attempt, worker_name, state, null, null, substr(attempt_trace, 4, 32),

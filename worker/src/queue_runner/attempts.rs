@@ -1,23 +1,17 @@
 //! Runs a queue's handlers, and keeps each attempt's data from its claim until its report.
 
-use std::{
-    collections::HashMap,
-    future::{poll_fn, ready},
-    pin::pin,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tokio::{sync::mpsc, task::AbortHandle};
-use tracing::{Instrument, Span};
 use uuid::Uuid;
 
 use super::{
     concurrency::Concurrency,
-    machine::messages::{Answer, Arrival, Event, Request, Status, StopReason},
+    machine::messages::{Answer, Event, Request, Starter, Status, StopReason, Unreported},
 };
 use crate::{
-    attempt::{Attempt, Claimed},
+    attempt::Claimed,
+    call::{self, Member},
     ended::EndedAttempt,
     metrics::QueueMetrics,
     report::{Outcome, Report},
@@ -26,11 +20,11 @@ use crate::{
 
 const QUARANTINE_PAUSE: Duration = Duration::from_secs(1);
 
-pub(super) type Exit = (Uuid, Report);
+/// A call's id, and a report for each of its attempts.
+pub(super) type Exit = (Uuid, Vec<Report>);
 
 struct Running {
-    attempt: Arc<Attempt>,
-    span: Span,
+    members: Vec<Member>,
     handler: AbortHandle,
 }
 
@@ -67,69 +61,66 @@ impl Attempts {
         self.claimed.extend(claimed.into_iter().map(|task| (task.attempt.id, task)));
     }
 
-    pub(super) fn start(&mut self, attempt_id: Uuid, ticket: Option<Arrival>) {
-        let Some(mut claimed) = self.claimed.remove(&attempt_id) else { return };
-        let received_at = ticket.map_or(claimed.attempt.claimed_at, |ticket| ticket.received_at);
-        let queued_at = ticket.and_then(|ticket| ticket.queued_at);
-        self.metrics.record_start(&claimed, queued_at, received_at);
-
-        let span = claimed.start_span();
-        let attempt = Arc::new(claimed.attempt);
+    pub(super) fn start(&mut self, starters: &[Starter]) {
+        let mut tasks = Vec::with_capacity(starters.len());
+        for Starter { attempt_id, ticket } in starters {
+            let Some(mut claimed) = self.claimed.remove(attempt_id) else { continue };
+            let received_at = ticket.map_or(claimed.attempt.began_at, |ticket| ticket.received_at);
+            let queued_at = ticket.and_then(|ticket| ticket.queued_at);
+            claimed.end_wait();
+            self.metrics.record_start(&claimed, queued_at, received_at);
+            tasks.push(claimed);
+        }
         let Shared { settings, facilities, runtime, .. } = &*self.shared;
-        let call = match settings.handlers.get(&attempt.kind) {
-            Some(handler) => handler(Arc::clone(&attempt), claimed.payload, Arc::clone(facilities)),
-            None => {
-                let problem = format!("worker {} has no handler for this kind", settings.name);
-                Box::pin(ready(Report::because(Outcome::Unreadable, "unknown_kind", problem)))
-            }
-        };
-        let call = call.instrument(span.clone());
-        let mut notice = ExitNotice { attempt_id, report: None, exits: self.exits.clone() };
-        let (redactor, timed) = (Arc::clone(&settings.redactor), Arc::clone(&attempt));
-        let handler = runtime.spawn(async move {
-            let mut call = pin!(call);
-            let report = poll_fn(|context| timed.computing(|| call.as_mut().poll(context))).await;
-            // Redacting here keeps the application's code off the queue runner's thread.
-            notice.set(report.cleaned(&*redactor));
-        });
-        self.running.insert(attempt_id, Running { attempt, span, handler: handler.abort_handle() });
+        let Some((members, call)) = call::prepare(tasks, settings, facilities) else { return };
+        let call_id = members[0].attempt.id;
+        let exits = self.exits.clone();
+        let mut notice = ExitNotice { call_id, attempts: members.len(), reports: None, exits };
+        let handler = runtime.spawn(async move { notice.set(call.await) }).abort_handle();
+        self.running.insert(call_id, Running { members, handler });
     }
 
-    /// Ends the attempt at once. A handler that blocks its thread runs on, but cannot commit.
+    /// Ends the attempts at once. A handler that blocks its thread runs on, but cannot commit.
     pub(super) fn stop(&mut self, attempt_id: Uuid, reason: StopReason) {
-        if let Some(running) = self.running.remove(&attempt_id) {
-            running.handler.abort();
-            let report = report_for(reason, &running.attempt).abandoning();
-            self.concurrency.record(&running.attempt, report.outcome, self.running.len());
-            self.end(running.attempt, &running.span, report);
-        } else if let Some(mut claimed) = self.claimed.remove(&attempt_id) {
-            let (span, report) = (claimed.start_span(), report_for(reason, &claimed.attempt));
-            self.end(Arc::new(claimed.attempt), &span, report);
+        if let Some(Running { members, handler }) = self.running.remove(&attempt_id) {
+            handler.abort();
+            let reports = vec![report_for(reason, &members).abandoning(); members.len()];
+            self.end_call(members, reports);
+        } else if let Some(claimed) = self.claimed.remove(&attempt_id) {
+            if reason == StopReason::Unstarted {
+                let (attempt, report) = (Arc::new(claimed.attempt), Report::of(Outcome::Unstarted));
+                self.ended.insert(attempt_id, EndedAttempt { attempt, report });
+            } else {
+                let (member, _) = Member::start(claimed);
+                let report = report_for(reason, std::slice::from_ref(&member));
+                self.end(member, report);
+            }
         }
     }
 
-    /// Takes a handler's report, unless its attempt was stopped before.
-    pub(super) fn exit(&mut self, (attempt_id, report): Exit) -> Event {
-        let mut report_bytes = None;
-        if let Some(running) = self.running.remove(&attempt_id) {
-            self.concurrency.record(&running.attempt, report.outcome, self.running.len());
-            report_bytes = self.end(running.attempt, &running.span, report);
-        }
-        Event::HandlerEnded { attempt_id, report_bytes }
+    /// Takes a handler's reports, unless its call was stopped before.
+    pub(super) fn exit(&mut self, (call_id, reports): Exit) -> Event {
+        let reports = match self.running.remove(&call_id) {
+            Some(running) => self.end_call(running.members, reports),
+            None => Vec::new(),
+        };
+        Event::HandlerEnded { call_id, reports }
     }
 
-    /// Returns the size of the report, if PostgreSQL has yet to hear it.
-    fn end(&mut self, attempt: Arc<Attempt>, span: &Span, report: Report) -> Option<usize> {
-        attempt.record(span, &report);
+    fn end_call(&mut self, members: Vec<Member>, reports: Vec<Report>) -> Vec<Unreported> {
+        if let Some((first, report)) = members.first().zip(reports.first()) {
+            self.concurrency.record(&first.attempt, report.outcome, self.running.len());
+        }
+        members.into_iter().zip(reports).map(|(member, report)| self.end(member, report)).collect()
+    }
+
+    fn end(&mut self, Member { attempt, span }: Member, report: Report) -> Unreported {
+        attempt.record(&span, &report);
         self.metrics.record_end(&attempt, &report);
-        if report.outcome == Outcome::Committed {
-            self.metrics.count(&attempt, &report);
-            return None;
-        }
         let ended = EndedAttempt { attempt, report };
-        let bytes = ended.bytes();
-        self.ended.insert(ended.attempt.id, ended);
-        Some(bytes)
+        let unreported = Unreported { attempt_id: ended.attempt.id, bytes: ended.bytes() };
+        self.ended.insert(unreported.attempt_id, ended);
+        unreported
     }
 
     /// The reports that a sync names.
@@ -159,9 +150,10 @@ impl Attempts {
     }
 }
 
-fn report_for(reason: StopReason, attempt: &Attempt) -> Report {
+fn report_for(reason: StopReason, members: &[Member]) -> Report {
     match reason {
-        StopReason::Timeout => attempt.overdue(),
+        StopReason::Timeout => call::overdue(members),
+        StopReason::Unstarted => Report::of(Outcome::Unstarted),
         StopReason::Cancelled => Report::of(Outcome::Cancelled),
         StopReason::Shutdown => Report::of(Outcome::Released(Duration::ZERO)),
         StopReason::QuarantineTaken => Report::of(Outcome::Snoozed(QUARANTINE_PAUSE)),
@@ -174,28 +166,30 @@ fn report_for(reason: StopReason, attempt: &Attempt) -> Report {
 
 /// Tells the queue runner that a slot is free, however the handler's task ends.
 struct ExitNotice {
-    attempt_id: Uuid,
-    report: Option<Report>,
+    call_id: Uuid,
+    attempts: usize,
+    reports: Option<Vec<Report>>,
     exits: mpsc::UnboundedSender<Exit>,
 }
 
 impl ExitNotice {
-    fn set(&mut self, report: Report) {
-        self.report = Some(report);
+    fn set(&mut self, reports: Vec<Report>) {
+        self.reports = Some(reports);
     }
 }
 
 impl Drop for ExitNotice {
     fn drop(&mut self) {
-        let report = match self.report.take() {
-            Some(report) => report,
-            None if std::thread::panicking() => {
+        let reports = self.reports.take().unwrap_or_else(|| {
+            let report = if std::thread::panicking() {
                 let problem = "the redactor or a destructor panicked";
-                Report::because(Outcome::Failed(None), "panic", problem).abandoning()
-            }
-            // The attempt was stopped, or the application's runtime is shutting down.
-            None => Report::of(Outcome::Released(Duration::ZERO)).abandoning(),
-        };
-        let _ = self.exits.send((self.attempt_id, report));
+                Report::because(Outcome::Failed(None), "panic", problem)
+            } else {
+                // The call was stopped, or the application's runtime is shutting down.
+                Report::of(Outcome::Released(Duration::ZERO))
+            };
+            vec![report.abandoning(); self.attempts]
+        });
+        let _ = self.exits.send((self.call_id, reports));
     }
 }

@@ -32,7 +32,7 @@ impl Concurrency {
     /// `running` are the attempts that are left.
     pub(super) fn record(&mut self, attempt: &Attempt, outcome: Outcome, running: usize) {
         let compute = attempt.compute_time();
-        let wait: Duration = attempt.claimed_at.elapsed().saturating_sub(compute);
+        let wait: Duration = attempt.began_at.elapsed().saturating_sub(compute);
         let mut load = self.load.get();
         load.add_attempt(&attempt.kind, compute, wait);
 
@@ -49,9 +49,10 @@ impl Concurrency {
     }
 
     /// Shows operators the slots as they are now.
-    pub(super) fn show(&self, busy_slots: usize) {
+    pub(super) fn show(&self, busy_slots: usize, tasks_per_second: Option<f64>) {
         let mut load = self.load.get();
         (load.slots, load.busy_slots) = (self.get(), busy_slots);
+        load.tasks_per_second = tasks_per_second;
         load.is_self_sizing = self.sizer.is_some() && self.ordered.is_none();
     }
 }

@@ -1,17 +1,21 @@
 //! Decides what a queue runner does. It does no I/O and reads no clock, so tests can simulate it.
 //!
 //! One sync is under way at a time. Whatever becomes ready meanwhile goes into the next, so
-//! batches grow with the load.
+//! syncs grow with the load. Fast tasks are claimed ahead, so that slots do not wait for syncs.
 
+mod answers;
+mod calls;
 mod deferred;
+mod lineup;
 pub(super) mod messages;
+mod pace;
 mod prefetch;
 mod ready_sets;
 #[cfg(test)]
 mod simulation;
 mod slots;
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
 use postrider_broker::Entry;
 use tokio::time::Instant;
@@ -19,24 +23,28 @@ use uuid::Uuid;
 
 use self::{
     deferred::Deferred,
+    lineup::Lineup,
     messages::{
-        Answer, Arrival, Candidate, Claim, Command, Event, Orders, ReadySetStatus, Request, Status,
-        StopReason, Unreported,
+        Arrival, Candidate, Claim, Command, Event, Orders, Request, Room, StopReason, Unreported,
     },
+    pace::{LOOK_AHEAD, Pace},
     prefetch::Prefetch,
     ready_sets::ReadySets,
-    slots::{Running, Slots},
+    slots::Slots,
 };
-use crate::quarantine::{Admission, Quarantine};
+use crate::{
+    Batching,
+    quarantine::{Admission, Quarantine},
+};
 
-/// With more slots than this, PostgreSQL works on one batch while handlers work on another.
+/// With more slots than this, PostgreSQL works on one sync while handlers work on another.
 const MAX_CLAIMS: usize = 500;
 /// Results and errors in one sync stay near this.
 const MAX_REPORT_BYTES: usize = 16 << 20;
-const BUSY_REPORT_PAUSE: Duration = Duration::from_millis(100);
+
 /// Each sync costs a commit, however small it is. So under load a sync of fewer tasks than this
 /// waits a moment for more: briefly for slots, which stand idle meanwhile, and longer for tickets.
-const WORTHWHILE_BATCH: usize = 32;
+const WORTHWHILE_SYNC: usize = 32;
 const WAIT_FOR_SLOTS: Duration = Duration::from_millis(2);
 const WAIT_FOR_TICKETS: Duration = Duration::from_millis(5);
 
@@ -58,6 +66,16 @@ enum SyncState {
     },
 }
 
+/// What a machine starts with.
+pub(super) struct Setup {
+    pub(super) slots: usize,
+    pub(super) prefetch: u16,
+    /// False if the user has set the prefetch.
+    pub(super) may_widen_prefetch: bool,
+    pub(super) batch_kinds: Vec<Batching>,
+    pub(super) quarantine: Quarantine,
+}
+
 pub(super) struct Machine {
     lease_id: Uuid,
     stage: Stage,
@@ -67,6 +85,10 @@ pub(super) struct Machine {
     deferred: Deferred,
     ready_sets: ReadySets,
     slots: Slots,
+    lineup: Lineup,
+    pace: Pace,
+    /// The batch kind that the last sync with claims had.
+    gathering: Option<usize>,
     quarantine: Quarantine,
     reports: Vec<Unreported>,
     /// Reports that met a locked row, and when to repeat them.
@@ -76,22 +98,20 @@ pub(super) struct Machine {
 }
 
 impl Machine {
-    pub(super) fn new(
-        slots: usize,
-        prefetch: u16,
-        quarantine: Quarantine,
-        new_attempt_id: impl FnMut() -> Uuid + Send + 'static,
-    ) -> Self {
+    pub(super) fn new(setup: Setup, new_attempt_id: impl FnMut() -> Uuid + Send + 'static) -> Self {
         Self {
             lease_id: Uuid::nil(),
             stage: Stage::Working,
             is_paused: false,
             sync: SyncState::Idle,
-            prefetch: Prefetch::new(prefetch),
+            prefetch: Prefetch::new(setup.prefetch, setup.may_widen_prefetch),
             deferred: Deferred::default(),
             ready_sets: ReadySets::default(),
-            slots: Slots::new(slots),
-            quarantine,
+            slots: Slots::new(setup.slots),
+            lineup: Lineup::new(setup.batch_kinds.into_iter()),
+            pace: Pace::default(),
+            gathering: None,
+            quarantine: setup.quarantine,
             reports: Vec::new(),
             busy_reports: None,
             new_attempt_id: Box::new(new_attempt_id),
@@ -103,7 +123,13 @@ impl Machine {
     pub(super) fn warm_up(&mut self, now: Instant) {
         let arrival = Arrival { received_at: now, queued_at: None };
         let claim = self.claim(Candidate { entry: Entry(Uuid::nil(), 0), arrival }, None);
-        self.send(Request { lease_id: self.lease_id, claims: vec![claim], ..Request::default() });
+        let room = Room { slots: 1, ..Room::default() };
+        self.send(Request {
+            lease_id: self.lease_id,
+            claims: vec![claim],
+            room,
+            ..Request::default()
+        });
     }
 
     /// Takes in an event. Call [`step`](Self::step) after one or more.
@@ -116,14 +142,7 @@ impl Machine {
                     .retain(|command| !matches!(command, Command::Ack { .. } | Command::Return));
             }
             Event::Answer(request, answer) => self.apply_answer(request, answer, now),
-            Event::HandlerEnded { attempt_id, report_bytes } => {
-                self.slots.occupied -= 1;
-                if self.end_attempt(attempt_id, now)
-                    && let Some(bytes) = report_bytes
-                {
-                    self.reports.push(Unreported { attempt_id, bytes });
-                }
-            }
+            Event::HandlerEnded { call_id, reports } => self.note_exit(call_id, reports, now),
             Event::Orders(orders) => self.obey(&orders, now),
             Event::Resized { slots, prefetch } => {
                 self.slots.total = slots;
@@ -135,7 +154,7 @@ impl Machine {
             Event::Drain => self.stage = Stage::Draining,
             Event::Halt => {
                 self.stage = Stage::Halted;
-                self.stop_running(&self.slots.attempts(), StopReason::Shutdown, now);
+                self.stop_calls(&self.slots.calls_of(|_| true), StopReason::Shutdown, now);
             }
         }
     }
@@ -143,7 +162,8 @@ impl Machine {
     /// Does all that is due, and says what the loop must do, in order.
     pub(super) fn step(&mut self, now: Instant) -> Vec<Command> {
         let overdue = self.slots.overdue(now);
-        self.stop_running(&overdue, StopReason::Timeout, now);
+        self.stop_calls(&overdue, StopReason::Timeout, now);
+        self.serve_lineup(now);
         if let Some((_, reports)) = self.busy_reports.take_if(|(retry_at, _)| *retry_at <= now) {
             self.reports.extend(reports);
         }
@@ -151,6 +171,7 @@ impl Machine {
             self.sync = SyncState::Idle;
         }
         if matches!(self.sync, SyncState::Idle) {
+            self.widen_prefetch();
             let request = self.next_request(now);
             if request.is_empty() {
                 self.prefetch.acknowledge(&mut self.commands);
@@ -171,6 +192,7 @@ impl Machine {
             self.slots.next_deadline,
             self.prefetch.return_at(),
             self.batching_end(now),
+            if self.slots.free() > 0 { self.lineup.due_at() } else { self.lineup.give_up_at() },
             self.busy_reports.as_ref().map(|(retry_at, _)| *retry_at),
         ];
         if matches!(self.sync, SyncState::Idle) {
@@ -187,7 +209,8 @@ impl Machine {
     pub(super) fn is_finished(&self) -> bool {
         self.stage >= Stage::Draining
             && matches!(self.sync, SyncState::Idle)
-            && !self.slots.has_attempts()
+            && !self.slots.has_calls()
+            && self.lineup.len() == 0
             && self.reports.is_empty()
             && self.busy_reports.is_none()
             && !self.deferred.has_hand_backs()
@@ -195,7 +218,14 @@ impl Machine {
 
     /// Whether more tasks wait than there are free slots.
     pub(super) fn is_behind(&self, now: Instant) -> bool {
-        !self.starts_nothing() && (self.prefetch.is_behind() || self.ready_sets.is_due(now))
+        !self.starts_nothing()
+            && (self.prefetch.is_behind()
+                || self.ready_sets.is_due(now)
+                || self.lineup.due_at().is_some_and(|due_at| due_at <= now))
+    }
+
+    pub(super) fn tasks_per_second(&self) -> Option<f64> {
+        self.pace.tasks_per_second(self.slots.total)
     }
 
     pub(super) fn busy_slots(&self) -> usize {
@@ -217,22 +247,36 @@ impl Machine {
         }
         if self.lease_id != orders.lease_id {
             self.lease_id = orders.lease_id;
-            self.stop_running(&self.slots.attempts(), StopReason::LeaseRevoked, now);
+            self.stop_attempts(|_| true, StopReason::LeaseRevoked, now);
         }
-        self.stop_running(&orders.cancelled_attempts, StopReason::Cancelled, now);
+        let cancelled: HashSet<_> = orders.cancelled_attempts.iter().copied().collect();
+        self.stop_attempts(|id| cancelled.contains(&id), StopReason::Cancelled, now);
     }
 
     /// Until when the next sync waits to carry more. It does not while slots are free and tickets
     /// are few.
     fn batching_end(&self, now: Instant) -> Option<Instant> {
         let SyncState::Answered { at, was_large } = self.sync else { return None };
-        let free = self.slots.free();
-        if self.prefetch.tickets() > 0 && free < WORTHWHILE_BATCH.min(self.slots.total / 2) {
+        let (free, ahead) = (self.slots.free(), self.pace.ahead(self.slots.total));
+        let room = free + ahead.saturating_sub(self.lineup.len());
+        if free == 0 && ahead > 0 && self.lineup.len() > ahead / 2 {
+            Some(at + LOOK_AHEAD)
+        } else if self.prefetch.tickets() > 0 && room < WORTHWHILE_SYNC.min(self.slots.total / 2) {
             Some(at + WAIT_FOR_SLOTS)
-        } else if was_large && !self.prefetch.has_enough_for(free.min(MAX_CLAIMS)) {
+        } else if was_large && !self.prefetch.has_enough_for(room.min(MAX_CLAIMS)) {
             Some(at + WAIT_FOR_TICKETS)
         } else {
             Some(now)
+        }
+    }
+
+    /// Small tickets and a narrow prefetch would starve fast handlers.
+    fn widen_prefetch(&mut self) {
+        let per_sync = (self.pace.ahead(self.slots.total) + self.pace.overshoot()).min(MAX_CLAIMS);
+        if let Some(limit) = self.prefetch.wider_limit(4 * per_sync) {
+            self.prefetch.acknowledge(&mut self.commands);
+            self.return_tickets();
+            self.prefetch.widen(limit);
         }
     }
 
@@ -259,17 +303,42 @@ impl Machine {
         for (candidate, admission) in self.deferred.take(free, &self.quarantine, now) {
             request.claims.push(self.claim(candidate, admission));
         }
-        if request.claims.len() < free {
+        let (ahead, overshoot) = self.beyond_slots(free, now);
+        let for_tickets = self.ready_sets.share_for_tickets(free, ahead + overshoot, now);
+        let wanted = for_tickets.saturating_sub(request.claims.len());
+        if wanted > 0 {
             self.prefetch.ensure_consumer(&mut self.commands);
         }
-        let for_tickets = self.ready_sets.slots_for_tickets(free, now);
-        let wanted = for_tickets.saturating_sub(request.claims.len());
-        for candidate in self.prefetch.take(wanted, &mut request.markers) {
+        for candidate in self.prefetch.take(wanted, &mut request.markers, now) {
             request.claims.push(self.claim(candidate, None));
         }
         if self.ready_sets.wants_slots(!request.claims.is_empty(), now) {
-            request.spare_ids = (0..free).map(|_| (self.new_attempt_id)()).collect();
+            request.spare_ids = (0..free + overshoot).map(|_| (self.new_attempt_id)()).collect();
         }
+        let offered = request.claims.len().max(request.spare_ids.len());
+        let max_bytes = self.lineup.spare_bytes() / offered.saturating_sub(free).max(1);
+        request.room = Room { slots: free, ahead, max_bytes };
+        self.slots.reserved = free.min(offered);
+    }
+
+    /// How many tasks to claim ahead, and how many more entries to offer that should take no slot.
+    fn beyond_slots(&self, free: usize, now: Instant) -> (usize, usize) {
+        // While the lineup keeps every slot busy, a task that may not wait in it would starve.
+        if self.deferred.awaits_slot(now) {
+            return (0, 0);
+        }
+        let places = self.lineup.spare_places().min(MAX_CLAIMS - free);
+        let mut ahead = self.pace.ahead(self.slots.total).saturating_sub(self.lineup.len());
+        if self.ready_sets.is_due(now) {
+            ahead = 0;
+        }
+        let useful = match self.gathering {
+            Some(kind) => self.lineup.to_fill(kind, free).saturating_sub(free),
+            None if free == 0 => 0,
+            None => places,
+        };
+        let ahead = ahead.min(places);
+        (ahead, self.pace.overshoot().min(useful).min(places - ahead))
     }
 
     fn claim(&mut self, candidate: Candidate, admission: Option<Admission>) -> Claim {
@@ -283,94 +352,6 @@ impl Machine {
         let is_stop = |command: &Command| matches!(command, Command::Stop { .. });
         let index = self.commands.iter().rposition(is_stop).map_or(0, |last| last + 1);
         self.commands.insert(index, Command::Sync(request));
-    }
-
-    fn apply_answer(&mut self, request: Request, answer: Answer, now: Instant) {
-        let was_large = request.claims.len() + request.reports.len() >= WORTHWHILE_BATCH;
-        self.sync = SyncState::Answered { at: now, was_large };
-        self.prefetch.acknowledge(&mut self.commands);
-        let status_of = |attempt_id: &Uuid| answer.statuses.get(attempt_id).copied();
-        for report in request.reports {
-            if status_of(&report.attempt_id) == Some(Status::Busy) {
-                let (_, busy) = self.busy_reports.get_or_insert((now + BUSY_REPORT_PAUSE, vec![]));
-                busy.push(report);
-            }
-        }
-        if let Some(status) = answer.ready_sets {
-            self.ready_sets.update(status, now);
-        } else if request.spare_ids.len() > request.claims.len() {
-            // A worker that may not claim hears nothing. A renewal tells it of ready sets again.
-            self.ready_sets.update(ReadySetStatus::Unused, now);
-        }
-        let lease_id = request.lease_id;
-        for attempt_id in request.spare_ids {
-            if let Some(Status::Claimed { timeout, needs_quarantine }) = status_of(&attempt_id) {
-                let admission =
-                    if needs_quarantine { self.quarantine.try_enter(now) } else { None };
-                if needs_quarantine && admission.is_none() {
-                    self.stop(attempt_id, StopReason::QuarantineTaken);
-                } else {
-                    self.start(attempt_id, lease_id, now + timeout, None, admission);
-                }
-            }
-        }
-        for Claim { attempt_id, candidate, admission } in request.claims {
-            match status_of(&attempt_id) {
-                Some(Status::Claimed { timeout, .. }) => {
-                    let ticket = Some(candidate.arrival);
-                    self.start(attempt_id, lease_id, now + timeout, ticket, admission);
-                }
-                Some(Status::NeedsQuarantine) => self.deferred.await_quarantine(candidate, now),
-                Some(Status::Busy | Status::Lost) => self.deferred.retry_later(candidate, now),
-                Some(Status::Paused) => {
-                    self.is_paused = true;
-                    self.deferred.hand_back([candidate.entry]);
-                }
-                Some(Status::Cancelled) | None => {}
-            }
-        }
-    }
-
-    fn start(
-        &mut self,
-        attempt_id: Uuid,
-        claimed_under: Uuid,
-        deadline: Instant,
-        ticket: Option<Arrival>,
-        admission: Option<Admission>,
-    ) {
-        if self.stage == Stage::Halted {
-            self.stop(attempt_id, StopReason::Shutdown);
-        } else if claimed_under != self.lease_id {
-            self.stop(attempt_id, StopReason::LeaseRevoked);
-        } else {
-            let is_from_ready_set = ticket.is_none();
-            let running = Running { deadline, is_from_ready_set, _quarantine: admission };
-            self.slots.occupy(attempt_id, running);
-            self.commands.push(Command::Start { attempt_id, ticket });
-        }
-    }
-
-    /// Returns whether the attempt was running.
-    fn end_attempt(&mut self, attempt_id: Uuid, now: Instant) -> bool {
-        let Some(running) = self.slots.end(attempt_id) else { return false };
-        if running.is_from_ready_set {
-            self.ready_sets.hurry(now);
-        }
-        true
-    }
-
-    fn stop_running(&mut self, attempt_ids: &[Uuid], reason: StopReason, now: Instant) {
-        for &attempt_id in attempt_ids {
-            if self.end_attempt(attempt_id, now) {
-                self.stop(attempt_id, reason);
-            }
-        }
-    }
-
-    fn stop(&mut self, attempt_id: Uuid, reason: StopReason) {
-        self.commands.push(Command::Stop { attempt_id, reason });
-        self.reports.push(Unreported { attempt_id, bytes: 0 });
     }
 
     fn return_tickets(&mut self) {

@@ -17,7 +17,7 @@ use sqlx::{
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::machine::messages::{Answer, Claim, ReadySetStatus, Request, Status};
+use super::machine::messages::{Answer, Claim, Granted, ReadySetStatus, Request, Room, Status};
 use crate::{
     attempt::{Claimed, attempt_columns},
     ended::EndedAttempt,
@@ -33,7 +33,8 @@ const SYNC: &str = concat!(
         succeeded_tasks => $3, succeeded_attempts => $4, other_reports => $5,
         task_ids => $6, dispatches => $7, attempt_ids => $8, admitted => $9,
         handed_back_ids => $10, handed_back_dispatches => $11, hand_back_delay => $12,
-        markers => $13, spare_ids => $14)"
+        markers => $13, spare_ids => $14,
+        free_slots => $15, ahead => $16, max_waiting_bytes => $17, batch_kinds => $18)"
 );
 
 /// Sends one queue's syncs.
@@ -84,11 +85,15 @@ impl Syncer {
         for row in rows {
             match row {
                 AnswerRow::Claimed(task) => {
-                    let status = Status::Claimed {
-                        timeout: task.attempt.timeout + self.shared.settings.timeout_grace,
+                    let settings = &self.shared.settings;
+                    let granted = Granted {
+                        timeout: task.attempt.timeout + settings.timeout_grace,
                         needs_quarantine: task.needs_quarantine(),
+                        is_ahead: task.is_ahead,
+                        batch_kind: settings.batch_kind(&task.attempt.kind),
+                        bytes: task.bytes(),
                     };
-                    answer.statuses.insert(task.attempt.id, status);
+                    answer.statuses.insert(task.attempt.id, Status::Claimed(granted));
                     claimed.push(*task);
                 }
                 AnswerRow::Unclaimed(id, status) => drop(answer.statuses.insert(id, status)),
@@ -117,7 +122,14 @@ impl Syncer {
                 sent => rows.extend(sent?),
             }
         }
-        let mut claims = Bisection::of(&request.claims);
+        // Positions shift in the parts, so only those claims go that have a slot.
+        let (with_slot, others) =
+            request.claims.split_at(request.room.slots.min(request.claims.len()));
+        rows.extend(
+            others.iter().map(|claim| AnswerRow::Unclaimed(claim.attempt_id, Status::NeedsSlot)),
+        );
+        bare.room = Room { slots: with_slot.len(), ..Room::default() };
+        let mut claims = Bisection::of(with_slot);
         while let Some(part) = claims.next_part() {
             match self.send(&bare, part, &[]).await {
                 Err(error) if error.is_refusal() => {
@@ -192,6 +204,10 @@ impl Syncer {
             .bind(interval(request.hand_back_delay))
             .bind(&request.markers)
             .bind(&request.spare_ids)
+            .bind(request.room.slots as i32)
+            .bind(request.room.ahead as i32)
+            .bind(request.room.max_bytes as i32)
+            .bind(column(&self.shared.settings.batch_kinds, |(kind, _)| kind.as_str()))
     }
 
     fn read(&self, row: &PgRow) -> Result<AnswerRow, sqlx::Error> {
@@ -211,6 +227,7 @@ impl Syncer {
                 let claimed = Claimed::read(row, attempt_id, &self.queue, Instant::now())?;
                 return Ok(AnswerRow::Claimed(Box::new(claimed)));
             }
+            "needs_slot" => Status::NeedsSlot,
             "quarantine" => Status::NeedsQuarantine,
             "paused" => Status::Paused,
             "lost" | "revoked" => Status::Lost,

@@ -14,12 +14,13 @@ use tokio::{
     time::{Instant, timeout},
 };
 use tokio_util::sync::CancellationToken;
-use tracing::Instrument;
+
 use uuid::Uuid;
 
 use crate::{
     Error, NewTask, TaskState, WorkerBuilder,
     attempt::{Attempt, Claimed, attempt_columns},
+    call,
     ended::ReportRecord,
     facilities::Facilities,
     report::{Outcome, Report},
@@ -28,7 +29,7 @@ use crate::{
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// A task that snoozes or enqueues itself for ever must fail the test, not hang it.
-const MAX_ATTEMPTS: usize = 2000;
+const MAX_CALLS: usize = 2000;
 const START: &str = concat!(
     "select ",
     attempt_columns!(),
@@ -109,6 +110,30 @@ impl TestWorker {
         self.finish(claimed).await
     }
 
+    /// Enqueues tasks of one kind, and runs their first attempts in one call of its batch handler.
+    /// The answers are in the order of `tasks`.
+    pub async fn run_batch(
+        &self,
+        tasks: impl IntoIterator<Item = NewTask>,
+    ) -> Result<Vec<Ran>, Error> {
+        let tasks: Vec<_> = tasks.into_iter().collect();
+        let mut batch: Vec<Claimed> = Vec::new();
+        for task in tasks {
+            batch.push(self.start_task(self.enqueue(task).await?, None).await?);
+        }
+        let fits = |task: &Claimed| {
+            task.attempt.kind == batch[0].attempt.kind && batch.len() <= self.batch_size(task)
+        };
+        if !batch.iter().all(fits) {
+            for task in &batch {
+                self.report(&task.attempt, Report::of(Outcome::Cancelled)).await?;
+            }
+            let problem = "the tasks must be of one kind, and no more than its handler takes";
+            return Err(Error::Invalid(problem.to_owned()));
+        }
+        self.finish_all(batch).await
+    }
+
     /// Runs a task as if its worker died just before the commit, and then again. Returns the second
     /// attempt.
     ///
@@ -121,7 +146,7 @@ impl TestWorker {
         let outcome =
             if first.attempt.is_last() { Outcome::Released(Duration::ZERO) } else { Outcome::Lost };
         self.report(&first.attempt, Report::of(outcome)).await?;
-        match self.call(first).await?.1 {
+        match self.call(vec![first]).await?.remove(0).1 {
             Report { outcome: Outcome::Succeeded | Outcome::Fenced, .. } => {
                 self.finish(self.start_task(id, None).await?).await
             }
@@ -135,7 +160,7 @@ impl TestWorker {
     /// Runs the pending tasks of this worker's queues and kinds, the earliest due first, until none
     /// is left. That includes delayed tasks, retries, and whatever the handlers enqueue.
     ///
-    /// It fails after 2,000 attempts.
+    /// A batch handler gets as many of them as it takes. It fails after 2,000 calls.
     pub async fn drain(&self) -> Result<Vec<Ran>, Error> {
         self.drain_all(self.settings.queues.keys().map(String::as_str).collect()).await
     }
@@ -151,23 +176,34 @@ impl TestWorker {
     }
 
     async fn drain_all(&self, queues: Vec<&str>) -> Result<Vec<Ran>, Error> {
-        let mut attempts = Vec::new();
-        while let Some(claimed) = self.start(None, None, &queues).await? {
-            let ran = self.finish(claimed).await?;
-            if attempts.len() == MAX_ATTEMPTS {
-                return Err(Error::Invalid(format!(
-                    "{} still runs after {MAX_ATTEMPTS} attempts in one drain",
-                    ran.kind
-                )));
+        let (mut attempts, mut calls) = (Vec::new(), 0);
+        let kinds: Vec<_> = self.settings.handlers.keys().map(String::as_str).collect();
+        while let Some(first) = self.start(None, None, &queues, &kinds).await? {
+            let (size, kind) = (self.batch_size(&first), first.attempt.kind.clone());
+            let mut batch = vec![first];
+            while batch.len() < size
+                && let Some(next) = self.start(None, None, &queues, &[&kind]).await?
+            {
+                batch.push(next);
             }
-            attempts.push(ran);
+            attempts.extend(self.finish_all(batch).await?);
+            calls += 1;
+            if calls > MAX_CALLS {
+                let problem = format!("{kind} still runs after {MAX_CALLS} attempts in one drain");
+                return Err(Error::Invalid(problem));
+            }
         }
         Ok(attempts)
     }
 
+    fn batch_size(&self, task: &Claimed) -> usize {
+        let index = self.settings.batch_kind(&task.attempt.kind);
+        index.map_or(1, |index| self.settings.batch_kinds[index].1.size)
+    }
+
     async fn enqueue(&self, task: NewTask) -> Result<Uuid, Error> {
         // It starts nothing, but refuses a database in which real workers would run the task.
-        self.start(None, None, &[]).await?;
+        self.start(None, None, &[], &[]).await?;
         let mut connection = self.settings.pool.acquire().await.map_err(database)?;
         Ok(task
             .enqueue(&mut connection)
@@ -179,7 +215,7 @@ impl TestWorker {
     async fn start_task(&self, id: Uuid, number: Option<i32>) -> Result<Claimed, Error> {
         let problem =
             "the task cannot start: it has expired, or one that has finished holds its key";
-        self.start(Some(id), number, &[]).await?.ok_or(Error::Invalid(problem.to_owned()))
+        self.start(Some(id), number, &[], &[]).await?.ok_or(Error::Invalid(problem.to_owned()))
     }
 
     async fn start(
@@ -187,9 +223,9 @@ impl TestWorker {
         task: Option<Uuid>,
         number: Option<i32>,
         queues: &[&str],
+        kinds: &[&str],
     ) -> Result<Option<Claimed>, Error> {
-        let (attempt_id, kinds) =
-            (Uuid::now_v7(), self.settings.handlers.keys().map(String::as_str).collect::<Vec<_>>());
+        let attempt_id = Uuid::now_v7();
         let start =
             sqlx::query(START).bind(attempt_id).bind(task).bind(number).bind(queues).bind(kinds);
         let read =
@@ -197,36 +233,35 @@ impl TestWorker {
         self.ask(start).await?.first().map(read).transpose().map_err(database)
     }
 
-    async fn call(&self, mut claimed: Claimed) -> Result<(Arc<Attempt>, Report), Error> {
-        let span = claimed.start_span();
-        let attempt = Arc::new(claimed.attempt);
-        let report = match self.settings.handlers.get(&attempt.kind) {
-            Some(handler) => {
-                let call =
-                    handler(Arc::clone(&attempt), claimed.payload, Arc::clone(&self.facilities))
-                        .instrument(span);
-                timeout(attempt.timeout, call)
-                    .await
-                    .unwrap_or_else(|_| attempt.overdue().abandoning())
-            }
-            None => Report::because(
-                Outcome::Unreadable,
-                "unknown_kind",
-                "the worker has no handler for this kind",
-            ),
+    async fn call(&self, tasks: Vec<Claimed>) -> Result<Vec<(Arc<Attempt>, Report)>, Error> {
+        let limit = tasks.iter().map(|task| task.attempt.timeout).min().unwrap_or_default();
+        let Some((members, handler)) = call::prepare(tasks, &self.settings, &self.facilities)
+        else {
+            return Ok(Vec::new());
         };
-        if report.outcome == Outcome::Unreadable {
-            // In production it would wait for a newer worker.
-            let problem =
-                format!("{}: {}", attempt.kind, report.error.as_deref().unwrap_or_default());
-            return self.report(&attempt, report).await.and(Err(Error::Invalid(problem)));
+        let overdue = |_| vec![call::overdue(&members).abandoning(); members.len()];
+        let reports = timeout(limit, handler).await.unwrap_or_else(overdue);
+        let ended: Vec<_> = members.into_iter().map(|member| member.attempt).zip(reports).collect();
+        // In production it would wait for a newer worker.
+        let is_unreadable = |(_, report): &&(_, Report)| report.outcome == Outcome::Unreadable;
+        let Some((attempt, report)) = ended.iter().find(is_unreadable) else { return Ok(ended) };
+        let problem = format!("{}: {}", attempt.kind, report.error.as_deref().unwrap_or_default());
+        for (attempt, report) in ended {
+            self.report(&attempt, report).await?;
         }
-        Ok((attempt, report.cleaned(&*self.settings.redactor)))
+        Err(Error::Invalid(problem))
     }
 
     async fn finish(&self, claimed: Claimed) -> Result<Ran, Error> {
-        let (attempt, report) = self.call(claimed).await?;
-        self.report(&attempt, report).await
+        Ok(self.finish_all(vec![claimed]).await?.remove(0))
+    }
+
+    async fn finish_all(&self, tasks: Vec<Claimed>) -> Result<Vec<Ran>, Error> {
+        let mut attempts = Vec::new();
+        for (attempt, report) in self.call(tasks).await? {
+            attempts.push(self.report(&attempt, report).await?);
+        }
+        Ok(attempts)
     }
 
     async fn report(&self, attempt: &Attempt, report: Report) -> Result<Ran, Error> {

@@ -82,7 +82,7 @@ settings!(QueueSettings {
     /// The slots of each worker, in place of what its code says.
     #[serde(deserialize_with = "up_to::<100_000, _>")]
     worker_concurrency: Option<Option<i32>>,
-    /// The most tasks in one RabbitMQ message.
+    /// The most tasks in one RabbitMQ message. By default, relays go by the workers' pace.
     #[serde(deserialize_with = "up_to::<1000, _>")]
     bundle: Option<Option<i32>>,
     /// Refuse enqueues while this many tasks have come due and are unfinished.

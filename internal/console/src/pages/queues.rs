@@ -97,7 +97,9 @@ fn queue_row(view: &View, queue: &Queue) -> Vec<Markup> {
         field("worker_concurrency", "Slots of each worker", Kind::Number)
             .value(queue.worker_concurrency)
             .hint("as its code says"),
-        field("bundle", "Tasks in one message", Kind::Number).value(Some(queue.bundle)),
+        field("bundle", "Tasks in one message", Kind::Number)
+            .value((!queue.bundle_auto).then_some(queue.bundle))
+            .hint("auto"),
         field("max_backlog", "Backlog cap", Kind::Number).value(queue.max_backlog),
         field("announce_dead", "Announce dead tasks", Kind::Check).value(Some(queue.announce_dead)),
     ]);
@@ -120,7 +122,7 @@ fn queue_row(view: &View, queue: &Queue) -> Vec<Markup> {
         number(queue.slots),
         maybe(queue.global_concurrency.map(number)),
         rate_cell(queue.rate_per_second, queue.burst),
-        queue.bundle,
+        queue.bundle_text(),
         maybe(queue.max_backlog.map(number)),
         only_if(view.may_change(), actions),
     ]

@@ -9,11 +9,12 @@ use humantime::parse_duration;
 use postrider_producer::{NewEvent, enqueue_many};
 use postrider_relay::Relay;
 use postrider_testbed::{
+    batch::perform_all,
     exit_with_parent,
     script::{FollowUpScript, Mortal, RECORD_URL, Script, Stage, perform},
 };
 use postrider_worker::{
-    Queue, Schedule, Subscription, TaskContext, TaskError, Worker, shutdown_signal,
+    Batching, Queue, Schedule, Subscription, TaskContext, TaskError, Worker, shutdown_signal,
 };
 use serde_json::Value;
 use sqlx::{
@@ -64,6 +65,9 @@ struct WorkerArguments {
     grace: Option<Duration>,
     #[arg(long)]
     listen: Option<SocketAddr>,
+    /// Takes batches of up to this many tasks of the kind "batched", gathered for a second
+    #[arg(long)]
+    batch: Option<usize>,
     /// Plays a later release, which knows the kind "novel" and reads any payload of "reshaped"
     #[arg(long)]
     newer: bool,
@@ -139,7 +143,12 @@ fn worker(arguments: WorkerArguments) -> Result<Worker> {
     .name(&arguments.name)
     .handle_kind(home, "script", perform)
     .handle_kind(home, "mortal", live)
-    .handle_kind(home, "mourner", follow_up);
+    .handle_kind(home, "mourner", follow_up)
+    .handle_kind(home, "quick", async |_: Value, _: &mut TaskContext<Stage>| Ok(()));
+    if let Some(size) = arguments.batch {
+        worker =
+            worker.handle_batch(Batching::up_to(size).within(Duration::from_secs(1)), perform_all);
+    }
     worker = match arguments.newer {
         true => worker.handle_kind(home, "novel", accept).handle_kind(home, "reshaped", accept),
         false => worker.handle_kind(home, "reshaped", perform),

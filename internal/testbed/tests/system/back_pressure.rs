@@ -14,7 +14,7 @@ async fn a_full_queue_refuses_producers_but_not_duplicates_or_handlers() -> Resu
     let first =
         bed.enqueue(Script::of([Enqueue(Script::writing()), Gate]).task().key("first")).await?;
     bed.enqueue_copies(Script::of([Gate]), 9).await?;
-    bed.until_count("postrider._queues() where is_full", 1).await?;
+    bed.until_count("postrider._list_queues() where is_full", 1).await?;
 
     let mut tx = bed.pool.begin().await?;
     let task = || Script::writing().task();
@@ -42,7 +42,7 @@ async fn a_full_queue_refuses_producers_but_not_duplicates_or_handlers() -> Resu
     bed.open_gate().await?;
     bed.until_succeeded(11).await?;
     assert_eq!(bed.outcomes(first).await?, ["succeeded"]);
-    bed.until_count("postrider._queues() where is_full", 0).await?;
+    bed.until_count("postrider._list_queues() where is_full", 0).await?;
     bed.enqueue(task().key("new")).await.map(drop)
 }
 

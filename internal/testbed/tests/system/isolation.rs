@@ -151,7 +151,7 @@ async fn a_rescue_reads_no_backlog_and_the_gauges_read_no_history() -> Result<()
         "do $$ begin assert (select cardinality(kinds) from postrider._rescue(now())) = 1; end $$";
     assert!(rows_read(&bed, "_live", rescue).await? < 50);
     assert!(rows_read(&bed, "_finished", "select count(*) from postrider.tasks").await? >= 3000);
-    let gauges = "select postrider._backlog(now(), 'infinity', '0'), postrider._queues(), postrider._outbox_backlog(),
+    let gauges = "select postrider._backlog(now(), 'infinity', '0'), postrider._list_queues(), postrider._outbox_backlog(),
         postrider._breakers(), postrider._schedule_health(), postrider._event_health(), postrider._subscriptions()";
     assert!(rows_read(&bed, "_finished", gauges).await? < 50);
     Ok(())

@@ -2,9 +2,11 @@
 
 mod access;
 mod back_pressure;
+mod batches;
 mod breaker;
 mod broker_faults;
 mod cancels;
+mod claim_ahead;
 mod connections;
 mod database_faults;
 mod debounce;

@@ -132,3 +132,33 @@ async fn metadata_past_its_limits_is_refused_in_rust_and_in_sql() -> Result<()> 
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn the_quick_check_passes_no_task_that_the_full_check_refuses() -> Result<()> {
+    let bed = Bed::new().await?;
+    let names = [json!(""), json!("a b"), json!("é"), json!("a\n"), json!("a".repeat(101))];
+    let lengths = ["-1 s", "0", "1 ms", "1 day", "101 years", "200 years -72000 days +1 s"];
+    let nested = (0..101).fold(json!(1), |inner, _| json!([inner]));
+    let mut changes = vec![json!({"payload": nested}), json!({"tracestate": "a".repeat(513)})];
+    for field in ["kind", "queue", "traceparent"] {
+        changes.extend(names.iter().chain([&Value::Null]).map(|name| json!({ field: name })));
+    }
+    for field in ["timeout", "backoff_base", "backoff_cap"] {
+        changes.extend(lengths.map(Some).iter().chain([&None]).map(|it| json!({ field: it })));
+    }
+    for field in ["max_attempts", "jitter"] {
+        changes.extend([Some(-1), Some(0), Some(1), Some(2), None].map(|it| json!({ field: it })));
+    }
+    let mut tx = bed.pool.begin().await?;
+    sqlx::query("set local search_path = postrider").execute(&mut *tx).await?;
+    let verdicts = sqlx::query_as(
+        "select _is_plainly_valid(t), _task_problem(t) is null
+        from jsonb_array_elements($1) change, _task_from('{\"kind\": \"k\"}' || change) t",
+    );
+    let verdicts: Vec<(bool, bool)> = verdicts.bind(json!(changes)).fetch_all(&mut *tx).await?;
+    for (change, verdict) in changes.iter().zip(&verdicts) {
+        assert_ne!(*verdict, (true, false), "{change}");
+    }
+    assert!(verdicts.contains(&(true, true)) && verdicts.contains(&(false, false)));
+    Ok(())
+}

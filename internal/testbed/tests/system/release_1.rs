@@ -205,11 +205,13 @@ fn extends(new: &str, old: &str) -> bool {
 #[test]
 fn the_public_surface_has_only_gained() -> Result<()> {
     let current = PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../surface");
+    // A caller cannot tell whether a method changes the `self` that it owns.
+    let read = |path| fs::read_to_string(path).map(|text| text.replace("(mut self", "(self"));
     for file in fs::read_dir(release_1()?.join("surface"))? {
         let file = file?;
-        let new = fs::read_to_string(current.join(file.file_name()))?;
+        let new = read(current.join(file.file_name()))?;
         let mut unmatched: Vec<_> = new.lines().collect();
-        for old in fs::read_to_string(file.path())?.lines() {
+        for old in read(file.path())?.lines() {
             // A Rust signature breaks by gaining words too, so only lists of exports may grow.
             let may_grow = file.file_name() != "rust.txt" || old.starts_with("//");
             let same = unmatched.iter().position(|line| *line == old);

@@ -10,7 +10,9 @@ use opentelemetry_proto::tonic::{
     trace::v1::{Span, span::SpanKind, status::StatusCode},
 };
 use postrider_testbed::{
-    Bed, Process, Servers, eventually,
+    Bed, Process, Servers,
+    batch::batched,
+    eventually,
     script::{Script, Step::*},
 };
 use prost::Message;
@@ -268,5 +270,21 @@ async fn a_trace_continues_through_an_event_into_another_service() -> Result<()>
             child.name
         );
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_batch_s_span_links_to_that_of_each_task() -> Result<()> {
+    let (bed, collector) = (Bed::new().await?, Collector::start().await?);
+    bed.enqueue_copies(batched([Write]), 3).await?;
+    let _relay = relay(&bed).await?;
+    let _worker = start(&mut traced(&bed, "worker --batch 3", &collector.variables)).await?;
+    let batch = collector.spans("process batch batched", 1).await?;
+    let tasks = collector.spans("process batched", 3).await?;
+    let mut expected: Vec<_> = tasks.iter().map(|task| task.span_id.as_slice()).collect();
+    let mut linked = links(&batch[0]);
+    expected.sort_unstable();
+    linked.sort_unstable();
+    assert_eq!(linked, expected);
     Ok(())
 }

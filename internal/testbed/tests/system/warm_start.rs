@@ -12,7 +12,7 @@ async fn nothing_starts_and_nothing_is_ready_until_the_warm_up_has_succeeded() -
     let bed = Bed::new().await?;
     let _relay = relay(&bed).await?;
     bed.enqueue(Script::of([Sql(
-        "select from pg_prepared_statements having 1 / count(*) filter (where statement like '%_complete(%') > 0"
+        "select from pg_prepared_statements having 1 / count(*) filter (where statement like '%_commit(%') > 0"
             .into(),
     )]))
     .await?;

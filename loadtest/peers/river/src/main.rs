@@ -1,4 +1,4 @@
-//! River as a peer, with the slots, pool and intervals of its own `riverqueue bench`.
+//! River as a peer, with the pool and intervals of its own `riverqueue bench`.
 
 use std::{
     env, io,
@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 const BULK: u64 = 5000;
 
-static REMAINING: AtomicU64 = AtomicU64::new(0);
+static HANDLED: AtomicU64 = AtomicU64::new(0);
+static EXPECTED: AtomicU64 = AtomicU64::new(0);
 
 #[derive(Clone, Debug, Deserialize, JobArgs, Serialize)]
 #[river(kind = "probe")]
@@ -28,7 +29,8 @@ async fn probe(_: WorkContext, job: Job<Probe>) -> Result<WorkOutcome, BoxError>
     if let Some(due) = job.args.due {
         println!("late {due} {}", SystemTime::UNIX_EPOCH.elapsed()?.as_micros() as i64 - due);
     }
-    if REMAINING.fetch_sub(1, Ordering::Relaxed) == 1 {
+    let handled = HANDLED.fetch_add(1, Ordering::Relaxed) + 1;
+    if handled.is_multiple_of(EXPECTED.load(Ordering::Relaxed)) {
         println!("handled all");
     }
     Ok(WorkOutcome::Complete)
@@ -41,7 +43,7 @@ async fn main() -> Result<(), BoxError> {
     PostgresMigrator::new(pool.clone()).migrate_up().await?;
     let mut workers = Workers::new();
     workers.add_fn(probe)?;
-    let queue = QueueConfig::new(2000)
+    let queue = QueueConfig::new(env::var("SLOTS")?.parse()?)
         .with_fetch_cooldown(Duration::from_millis(2))
         .with_fetch_poll_interval(Duration::from_millis(20));
     let client = Client::builder(pool).workers(workers).queue("default", queue).build()?;
@@ -55,7 +57,7 @@ async fn main() -> Result<(), BoxError> {
         println!("filled in {}", began.elapsed().as_secs_f64());
         return Ok(());
     }
-    REMAINING.store(tasks, Ordering::Relaxed);
+    EXPECTED.store(tasks, Ordering::Relaxed);
     println!("loaded");
     io::stdin().read_line(&mut String::new())?;
     Ok(client.start()?.wait().await?)

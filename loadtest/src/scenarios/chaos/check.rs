@@ -56,13 +56,14 @@ const FAILURES: [(&str, &str); 13] = [
 ];
 
 /// These show that the faults bit.
-const EVENTS: [(&str, &str); 6] = [
+const EVENTS: [(&str, &str); 7] = [
     ("transfers", "transfers"),
+    ("batched_transfers", "postrider.tasks where kind = 'payout'"),
     ("scheduled_runs", "audits where shard is null"),
     ("events", "transfers where is_announced"),
     ("starts_at_limit", "wires_at_once where wires = (table wire_limit) and step = 1"),
     ("failed_attempts", "postrider.attempts where outcome = 'retried'"),
-    ("rescued_attempts", "postrider.attempts where outcome = 'lost'"),
+    ("rescued_attempts", "postrider.attempts where error_code = 'lost'"),
 ];
 
 pub(super) async fn count(bed: &Bed, report: &mut Report) -> Result<()> {

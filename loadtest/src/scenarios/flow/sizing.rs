@@ -38,7 +38,7 @@ pub(super) async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
             start_node(&bed, &format!("worker --concurrency 1 --max-concurrency {MOST}")).await?;
         sleep(TO_FIND_SIZE).await;
         let self_sized = throughput(&bed, SELF_SIZED).await?;
-        let found: i64 = bed.get("select slots from postrider._queues()").await?;
+        let found: i64 = bed.get("select slots from postrider._list_queues()").await?;
         eprintln!("  {row}: {self_sized:.0}/s, at {found} by itself");
 
         let mut best = (0.0, 0);

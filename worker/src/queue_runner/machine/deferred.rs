@@ -8,7 +8,7 @@ use std::time::Duration;
 use postrider_broker::Entry;
 use tokio::time::Instant;
 
-use super::messages::Candidate;
+use super::{messages::Candidate, pace::PATIENCE};
 use crate::quarantine::{Admission, Quarantine};
 
 const CAPACITY: usize = 1000;
@@ -16,15 +16,15 @@ const MIN_PAUSE: Duration = Duration::from_millis(50);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 /// How long this worker keeps asking for a task whose row is locked.
 const MAX_LOCK_WAIT: Duration = Duration::from_secs(60);
-/// How long an entry waits for a slot, or for the quarantine, before it goes to another worker.
-const MAX_WAIT: Duration = Duration::from_secs(1);
+/// How long an entry waits for the quarantine before it goes to another worker.
+const QUARANTINE_WAIT: Duration = Duration::from_secs(1);
 /// The delay of a task that this worker has given up on.
 const POSTPONEMENT: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Deferred {
-    /// Each with the time to ask again.
-    locked: Vec<(Candidate, Instant)>,
+    /// Entries whose row was locked, or that need a slot. Each comes with the time to ask again.
+    retries: Vec<(Candidate, Instant)>,
     /// Each with the time to give up.
     awaiting_quarantine: Vec<(Candidate, Instant)>,
     to_hand_back: Vec<Entry>,
@@ -34,19 +34,33 @@ pub(super) struct Deferred {
 impl Deferred {
     pub(super) fn retry_later(&mut self, candidate: Candidate, now: Instant) {
         let waited = now - candidate.arrival.received_at;
-        let is_known = self.locked.iter().any(|(known, _)| known.entry == candidate.entry);
-        if waited > MAX_LOCK_WAIT || self.locked.len() >= CAPACITY {
+        let is_known = self.retries.iter().any(|(known, _)| known.entry == candidate.entry);
+        if waited > MAX_LOCK_WAIT || self.retries.len() >= CAPACITY {
             self.to_postpone.push(candidate.entry);
         } else if !is_known {
-            self.locked.push((candidate, now + (waited / 2).clamp(MIN_PAUSE, MAX_PAUSE)));
+            self.retries.push((candidate, now + (waited / 2).clamp(MIN_PAUSE, MAX_PAUSE)));
         }
+    }
+
+    pub(super) fn await_slot(&mut self, candidate: Candidate, now: Instant) {
+        if self.retries.len() >= CAPACITY {
+            self.to_hand_back.push(candidate.entry);
+        } else {
+            self.retries.push((candidate, now));
+        }
+    }
+
+    /// Whether an entry waits for nothing but a free slot.
+    pub(super) fn awaits_slot(&self, now: Instant) -> bool {
+        !self.awaiting_quarantine.is_empty()
+            || self.retries.iter().any(|(_, retry_at)| *retry_at <= now)
     }
 
     pub(super) fn await_quarantine(&mut self, candidate: Candidate, now: Instant) {
         if self.awaiting_quarantine.len() >= CAPACITY {
             self.to_postpone.push(candidate.entry);
         } else {
-            self.awaiting_quarantine.push((candidate, now + MAX_WAIT));
+            self.awaiting_quarantine.push((candidate, now + QUARANTINE_WAIT));
         }
     }
 
@@ -69,13 +83,13 @@ impl Deferred {
                 self.awaiting_quarantine.push((candidate, give_up_at));
             }
         }
-        for (candidate, retry_at) in std::mem::take(&mut self.locked) {
+        for (candidate, retry_at) in std::mem::take(&mut self.retries) {
             if retry_at <= now && taken.len() < wanted {
                 taken.push((candidate, None));
-            } else if retry_at + MAX_WAIT <= now {
+            } else if retry_at + PATIENCE <= now {
                 self.to_hand_back.push(candidate.entry);
             } else {
-                self.locked.push((candidate, retry_at));
+                self.retries.push((candidate, retry_at));
             }
         }
         taken
@@ -87,8 +101,8 @@ impl Deferred {
             Some(_) if has_free_slot => Some(now + MIN_PAUSE),
             first => first.map(|(_, give_up_at)| *give_up_at),
         };
-        let slot_wait = if has_free_slot { Duration::ZERO } else { MAX_WAIT };
-        let retries = self.locked.iter().map(|(_, retry_at)| *retry_at + slot_wait);
+        let slot_wait = if has_free_slot { Duration::ZERO } else { PATIENCE };
+        let retries = self.retries.iter().map(|(_, retry_at)| *retry_at + slot_wait);
         retries.chain(quarantine).chain(self.has_hand_backs().then_some(now)).min()
     }
 
@@ -97,7 +111,7 @@ impl Deferred {
     }
 
     pub(super) fn hand_back_all(&mut self) {
-        let all = self.locked.drain(..).chain(self.awaiting_quarantine.drain(..));
+        let all = self.retries.drain(..).chain(self.awaiting_quarantine.drain(..));
         self.to_hand_back.extend(all.map(|(candidate, _)| candidate.entry));
     }
 

@@ -17,11 +17,11 @@ pub(crate) enum Event {
     ConsumerLost,
     /// PostgreSQL has answered a sync.
     Answer(Request, Answer),
-    /// A handler's slot is free. There is no report if the attempt's own transaction ended it.
-    HandlerEnded { attempt_id: Uuid, report_bytes: Option<usize> },
+    /// A handler's slot is free. There are no reports if the call was stopped before.
+    HandlerEnded { call_id: Uuid, reports: Vec<Unreported> },
     /// The lease has been renewed.
     Orders(Orders),
-    /// The queue's concurrency, and the prefetch that suits it.
+    /// The queue's concurrency, and the least prefetch that suits it.
     Resized { slots: usize, prefetch: u16 },
     /// Start nothing new.
     Drain,
@@ -43,9 +43,9 @@ pub(crate) struct Orders {
 pub(crate) enum Command {
     /// Send this until PostgreSQL answers.
     Sync(Request),
-    /// Run a claimed attempt's handler. A task from a ready set has no ticket.
-    Start { attempt_id: Uuid, ticket: Option<Arrival> },
-    /// Stop an attempt, or do not start it. A later sync reports it.
+    /// Call a handler, for one claimed attempt or for a batch.
+    Start(Vec<Starter>),
+    /// Stop the call that this attempt leads, or do not start the attempt. A later sync reports it.
     Stop { attempt_id: Uuid, reason: StopReason },
     /// Start a consumer.
     Consume { prefetch: u16 },
@@ -62,6 +62,16 @@ pub(crate) enum StopReason {
     Shutdown,
     LeaseRevoked,
     QuarantineTaken,
+    /// It was claimed ahead, and this worker will not get to it soon.
+    Unstarted,
+}
+
+/// A claimed attempt that is about to start.
+#[derive(Clone, Copy)]
+pub(crate) struct Starter {
+    pub(crate) attempt_id: Uuid,
+    /// A task from a ready set has none.
+    pub(crate) ticket: Option<Arrival>,
 }
 
 /// When a ticket came.
@@ -106,6 +116,15 @@ pub(crate) struct Request {
     pub(crate) markers: Vec<DateTime<Utc>>,
     /// Attempt ids for tasks that PostgreSQL takes from ready sets.
     pub(crate) spare_ids: Vec<Uuid>,
+    pub(crate) room: Room,
+}
+
+/// What the worker has room for. The SQL type `_room` explains it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Room {
+    pub(crate) slots: usize,
+    pub(crate) ahead: usize,
+    pub(crate) max_bytes: usize,
 }
 
 impl Request {
@@ -127,10 +146,9 @@ pub(crate) struct Answer {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Status {
-    Claimed {
-        timeout: Duration,
-        needs_quarantine: bool,
-    },
+    Claimed(Granted),
+    /// It may not be claimed ahead; ask again when a slot is free.
+    NeedsSlot,
     /// Another transaction holds the row; ask again.
     Busy,
     /// Ask again with an admission for the quarantine.
@@ -140,6 +158,18 @@ pub(crate) enum Status {
     Lost,
     /// An operator was first, and cancelled the task.
     Cancelled,
+}
+
+/// What the machine must know of a claimed attempt.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Granted {
+    pub(crate) timeout: Duration,
+    pub(crate) needs_quarantine: bool,
+    /// Whether it has no slot of its own.
+    pub(crate) is_ahead: bool,
+    /// The index of its kind among the worker's batch kinds.
+    pub(crate) batch_kind: Option<usize>,
+    pub(crate) bytes: usize,
 }
 
 /// What a sync says about the ready sets that this worker can serve.

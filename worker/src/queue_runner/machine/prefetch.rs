@@ -3,10 +3,13 @@
 use std::{collections::VecDeque, time::Duration, vec};
 
 use chrono::{DateTime, Utc};
-use postrider_broker::{Entry, Ticket};
+use postrider_broker::{Entry, MAX_PREFETCH, Ticket};
 use tokio::time::Instant;
 
-use super::messages::{Arrival, Candidate, Command};
+use super::{
+    messages::{Arrival, Candidate, Command},
+    pace::PATIENCE,
+};
 
 /// The longest that a ticket waits here. The reconciler's grace relies on it.
 const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -28,16 +31,24 @@ struct Consumer {
     /// The last ticket whose sync has been answered.
     answered_through: u64,
     acked_through: u64,
+    /// Whether the limit has held the broker back.
+    has_filled_up: bool,
+    last_taken_at: Option<Instant>,
 }
 
 pub(super) struct Prefetch {
+    /// The limit that suits the slots. Fast tasks may widen it for the life of one consumer.
+    least: u16,
     limit: u16,
+    may_widen: bool,
+    /// The mean entries of recent tickets.
+    ticket_size: f64,
     consumer: Option<Consumer>,
 }
 
 impl Prefetch {
-    pub(super) fn new(limit: u16) -> Self {
-        Self { limit, consumer: None }
+    pub(super) fn new(limit: u16, may_widen: bool) -> Self {
+        Self { least: limit, limit, may_widen, ticket_size: 1.0, consumer: None }
     }
 
     pub(super) fn ensure_consumer(&mut self, commands: &mut Vec<Command>) {
@@ -53,15 +64,29 @@ impl Prefetch {
 
     /// Returns whether the new limit takes a new consumer, which small changes are not worth.
     pub(super) fn resize(&mut self, wanted: u16) -> bool {
-        let is_far_off = wanted > self.limit + self.limit / 2 || wanted < self.limit / 2;
+        let is_far_off = wanted > self.least + self.least / 2 || wanted < self.least / 2;
         if is_far_off {
-            self.limit = wanted;
+            self.least = wanted;
         }
         is_far_off
     }
 
+    /// A limit that holds this many entries, if the present one falls far short.
+    pub(super) fn wider_limit(&self, entries: usize) -> Option<u16> {
+        let tickets = (entries as f64 / self.ticket_size.max(1.0)).min(MAX_PREFETCH.into()) as u16;
+        let is_too_narrow = self.consumer.as_ref()?.has_filled_up && tickets / 2 >= self.limit;
+        (self.may_widen && is_too_narrow).then_some(tickets)
+    }
+
+    /// Sets the next consumer's limit.
+    pub(super) fn widen(&mut self, limit: u16) {
+        self.limit = limit;
+    }
+
     pub(super) fn push(&mut self, tag: u64, ticket: Ticket, now: Instant) {
         let Some(consumer) = &mut self.consumer else { return };
+        consumer.has_filled_up |= tag - consumer.acked_through >= self.limit.into();
+        self.ticket_size += (ticket.tasks.len() as f64 - self.ticket_size) / 16.0;
         let queued_at = ticket.at.and_then(DateTime::from_timestamp_micros);
         consumer.waiting.push_back(Waiting {
             tag,
@@ -77,9 +102,13 @@ impl Prefetch {
         &mut self,
         wanted: usize,
         markers: &mut Vec<DateTime<Utc>>,
+        now: Instant,
     ) -> Vec<Candidate> {
         let mut taken = Vec::new();
         let Some(consumer) = &mut self.consumer else { return taken };
+        if wanted > 0 {
+            consumer.last_taken_at = Some(now);
+        }
         while let Some(ticket) = consumer.waiting.front_mut() {
             let (room, arrival) = (wanted - taken.len(), ticket.arrival);
             let entries = ticket.entries.by_ref().take(room);
@@ -108,14 +137,24 @@ impl Prefetch {
         }
     }
 
-    /// When the first ticket has waited too long.
+    /// When the first ticket has waited too long. Bundles go back sooner if none is being started,
+    /// since they hold far more than the next few slots can take.
     pub(super) fn return_at(&self) -> Option<Instant> {
-        Some(self.consumer.as_ref()?.waiting.front()?.arrival.received_at + MAX_WAIT)
+        let consumer = self.consumer.as_ref()?;
+        let first = consumer.waiting.front()?;
+        let received_at = first.arrival.received_at;
+        let latest = received_at + MAX_WAIT;
+        if first.entries.len() <= 1 && self.limit == self.least {
+            return Some(latest);
+        }
+        let stalled_since = consumer.last_taken_at.unwrap_or(received_at).max(received_at);
+        Some(latest.min(stalled_since + PATIENCE))
     }
 
     /// Returns whole tickets to the queue, and gives the caller the rest of a bundle that has been
     /// begun. If that bundle went back, every worker would work through its stale part again.
     pub(super) fn return_all(&mut self, commands: &mut Vec<Command>) -> Vec<Entry> {
+        self.limit = self.least;
         let Some(mut consumer) = self.consumer.take() else { return Vec::new() };
         let begun = consumer.waiting.pop_front().filter(|ticket| ticket.is_begun);
         let tag = begun.as_ref().map_or(consumer.answered_through, |ticket| ticket.tag);

@@ -19,15 +19,16 @@ impl ReadySets {
         self.ask_at.is_some_and(|moment| moment <= now)
     }
 
-    /// How many of the free slots go to tickets. Tasks under a limit must not starve the others.
-    pub(super) fn slots_for_tickets(&mut self, free: usize, now: Instant) -> usize {
+    /// How many ticket entries to offer. Tasks under a limit get half of the free slots, so that
+    /// neither they nor the others starve.
+    pub(super) fn share_for_tickets(&mut self, free: usize, beyond: usize, now: Instant) -> usize {
         if !self.is_due(now) {
-            return free;
+            return free + beyond;
         } else if self.goes_first {
             return 0;
         }
         self.has_odd_slot ^= free % 2 == 1;
-        (free + usize::from(!self.has_odd_slot)) / 2
+        (free + usize::from(!self.has_odd_slot)) / 2 + beyond
     }
 
     /// Whether a sync should offer its free slots to ready sets.

@@ -2,8 +2,10 @@
 //!
 //! The model has no reconciler and no rescuer, so a task that the machine drops stays dropped.
 
+mod cases;
+
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::Duration,
 };
 
@@ -12,10 +14,11 @@ use postrider_broker::{Entry, Ticket};
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::{Machine, messages::*};
-use crate::quarantine::Quarantine;
+use super::{Machine, Setup, messages::*};
+use crate::{Batching, quarantine::Quarantine};
 
-const TASKS: u128 = 120;
+const TASKS: u128 = 200;
+const BATCH_SIZE: usize = 7;
 const TIMEOUT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,6 +49,15 @@ struct World {
     /// Each with the time of its answer, or of its exit.
     sync: Option<(Instant, Request)>,
     handlers: BTreeMap<Uuid, Instant>,
+    /// The attempts of each call.
+    calls: BTreeMap<Uuid, Vec<Uuid>>,
+    /// Attempts that were given back without a start.
+    unstarted: BTreeSet<Uuid>,
+    /// The longest that the next handler runs, in milliseconds.
+    run_time: fn(&mut Rng) -> u64,
+    has_batches: bool,
+    payload_bytes: usize,
+    syncs: usize,
 }
 
 /// Every tenth task was lost twice before.
@@ -53,11 +65,23 @@ fn needs_quarantine(task: Uuid) -> bool {
     task.as_u128().is_multiple_of(10)
 }
 
+/// Every seventh is on its last attempt.
+fn needs_slot(task: Uuid) -> bool {
+    task.as_u128().is_multiple_of(7) || needs_quarantine(task)
+}
+
 impl World {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed);
         let (slots, prefetch) = (random.usize(1..=40), random.u16(1..=80));
         let entries: Vec<_> = (1..=TASKS).map(|id| Entry(Uuid::from_u128(id), 1)).collect();
+        let setup = Setup {
+            slots,
+            prefetch,
+            may_widen_prefetch: random.bool(),
+            batch_kinds: vec![Batching::up_to(BATCH_SIZE)],
+            quarantine: Quarantine::default(),
+        };
         let mut last_id = TASKS;
         let new_id = move || {
             last_id += 1;
@@ -65,7 +89,7 @@ impl World {
         };
         Self {
             now: Instant::now(),
-            machine: Machine::new(slots, prefetch, Quarantine::default(), new_id),
+            machine: Machine::new(setup, new_id),
             slots,
             orders: Orders::default(),
             tasks: entries.iter().map(|entry| (entry.0, State::Pending(1))).collect(),
@@ -73,6 +97,16 @@ impl World {
             consumer: None,
             sync: None,
             handlers: BTreeMap::new(),
+            calls: BTreeMap::new(),
+            unstarted: BTreeSet::new(),
+            run_time: match seed % 3 {
+                0 => |random| if random.u8(..20) == 0 { 3000 } else { 30 },
+                _ => |random| if random.u8(..100) == 0 { 3000 } else { 2 },
+            },
+            has_batches: seed % 4 < 2,
+            payload_bytes: 100,
+            syncs: 0,
+
             random,
         }
     }
@@ -89,14 +123,26 @@ impl World {
         match command {
             Command::Sync(request) => {
                 assert!(self.sync.is_none(), "two syncs are under way");
+                self.syncs += 1;
                 self.sync = Some((self.after_up_to(20), request));
             }
-            Command::Start { attempt_id, .. } => {
-                assert!(self.tasks.values().any(|state| *state == State::Running(attempt_id)));
-                let longest = if self.random.u8(..20) == 0 { 3000 } else { 30 };
+            Command::Start(starters) => {
+                let attempts: Vec<_> = starters.iter().map(|starter| starter.attempt_id).collect();
+                assert!(attempts.len() <= BATCH_SIZE);
+                for attempt_id in &attempts {
+                    let task = self.tasks.iter().find(|(_, s)| **s == State::Running(*attempt_id));
+                    assert!(self.is_batched(*task.unwrap().0) || attempts.len() == 1);
+                }
+                let attempt_id = attempts[0];
+                self.calls.insert(attempt_id, attempts);
+                let longest = (self.run_time)(&mut self.random);
                 let exit_at = self.after_up_to(longest);
                 assert!(self.handlers.insert(attempt_id, exit_at).is_none(), "started twice");
                 assert!(self.handlers.len() <= self.slots, "more handlers than slots");
+            }
+            Command::Stop { attempt_id, reason: StopReason::Unstarted } => {
+                assert!(!self.calls.values().flatten().any(|started| *started == attempt_id));
+                self.unstarted.insert(attempt_id);
             }
             Command::Stop { attempt_id, .. } => {
                 // A stopped handler may block its thread for a while.
@@ -116,6 +162,22 @@ impl World {
         }
     }
 
+    fn is_batched(&self, task: Uuid) -> bool {
+        self.has_batches && task.as_u128() % 50 > 20 && !needs_quarantine(task)
+    }
+
+    /// Attempts that are claimed, and that the machine has neither started nor given back.
+    fn ahead(&self) -> usize {
+        let is_waiting = |id| {
+            !self.unstarted.contains(id)
+                && !self.calls.values().flatten().any(|started| started == id)
+        };
+        self.tasks
+            .values()
+            .filter(|state| matches!(state, State::Running(id) if is_waiting(id)))
+            .count()
+    }
+
     fn close_consumer(&mut self) {
         for entries in self.consumer.take().unwrap().unacked.into_values().rev() {
             self.queue.push_front(entries);
@@ -125,27 +187,44 @@ impl World {
     fn answer(&mut self, request: &Request) -> Answer {
         let mut answer = Answer::default();
         for Unreported { attempt_id, .. } in &request.reports {
-            let state = self.tasks.values_mut().find(|s| **s == State::Running(*attempt_id));
-            let state = state.expect("reported twice");
+            let task = self.tasks.iter_mut().find(|(_, s)| **s == State::Running(*attempt_id));
+            let (&task, state) = task.expect("reported twice");
             if self.random.u8(..10) == 0 {
                 answer.statuses.insert(*attempt_id, Status::Busy);
+            } else if self.unstarted.contains(attempt_id) {
+                let dispatch = attempt_id.as_u128() as i64 * 1000;
+                *state = State::Pending(dispatch);
+                self.queue.push_back(vec![Entry(task, dispatch)]);
             } else {
                 *state = State::Finished;
             }
         }
-        for Claim { attempt_id, candidate, admission } in &request.claims {
+        let Room { slots, ahead, max_bytes } = request.room;
+        for (index, Claim { attempt_id, candidate, admission }) in request.claims.iter().enumerate()
+        {
             let Entry(task, dispatch) = candidate.entry;
+            let is_batched = self.is_batched(task);
+            let may_wait = (is_batched || index < slots + ahead && !needs_slot(task))
+                && self.payload_bytes <= max_bytes;
             let status = if self.tasks.get(&task) != Some(&State::Pending(dispatch)) {
                 continue;
             } else if self.orders.is_paused {
                 Status::Paused
             } else if self.random.u8(..10) == 0 {
                 Status::Busy
+            } else if index >= slots && !may_wait {
+                Status::NeedsSlot
             } else if needs_quarantine(task) && admission.is_none() {
                 Status::NeedsQuarantine
             } else {
                 self.tasks.insert(task, State::Running(*attempt_id));
-                Status::Claimed { timeout: TIMEOUT, needs_quarantine: needs_quarantine(task) }
+                Status::Claimed(Granted {
+                    timeout: TIMEOUT,
+                    needs_quarantine: needs_quarantine(task),
+                    is_ahead: index >= slots || is_batched,
+                    batch_kind: is_batched.then_some(0),
+                    bytes: self.payload_bytes,
+                })
             };
             answer.statuses.insert(*attempt_id, status);
         }
@@ -165,8 +244,10 @@ impl World {
             let answer = self.answer(&request);
             events.push(Event::Answer(request, answer));
         }
-        for (attempt_id, _) in self.handlers.extract_if(.., |_, exit_at| *exit_at <= now) {
-            events.push(Event::HandlerEnded { attempt_id, report_bytes: Some(1 << 20) });
+        for (call_id, _) in self.handlers.extract_if(.., |_, exit_at| *exit_at <= now) {
+            let report = |&attempt_id| Unreported { attempt_id, bytes: 1 << 16 };
+            let reports = self.calls[&call_id].iter().map(report).collect();
+            events.push(Event::HandlerEnded { call_id, reports });
         }
         while let Some(consumer) = &mut self.consumer
             && consumer.unacked.len() < consumer.prefetch
@@ -214,6 +295,10 @@ impl World {
         }
     }
 
+    fn is_done(&self) -> bool {
+        self.tasks.values().all(|state| *state == State::Finished)
+    }
+
     fn run_disturbed(&mut self) {
         for _ in 0..self.random.u32(..300) {
             self.advance();
@@ -230,42 +315,5 @@ impl World {
             }
         }
         panic!("it never ended: {:?}", self.tasks);
-    }
-}
-
-#[test]
-fn every_task_finishes_and_every_ticket_is_acked_once() {
-    for seed in 0..200 {
-        println!("seed {seed}");
-        let mut world = World::new(seed);
-        world.run_disturbed();
-        world.orders.is_paused = false;
-        world.tell(Event::Orders(world.orders.clone()));
-        world.run_until(|world| {
-            world.tasks.values().all(|state| *state == State::Finished)
-                && world.queue.is_empty()
-                && world.consumer.as_ref().is_none_or(|consumer| consumer.unacked.is_empty())
-        });
-    }
-}
-
-#[test]
-fn a_shutdown_ends_with_every_attempt_reported_and_every_other_ticket_returned() {
-    for seed in 0..200 {
-        println!("seed {seed}");
-        let mut world = World::new(seed);
-        world.run_disturbed();
-        world.tell(if seed % 2 == 0 { Event::Drain } else { Event::Halt });
-        world.run_until(|world| world.machine.is_finished());
-        assert!(world.consumer.is_none());
-        for (task, state) in &world.tasks {
-            match *state {
-                State::Pending(dispatch) => {
-                    let entry = Entry(*task, dispatch);
-                    assert_eq!(world.queue.iter().flatten().filter(|e| **e == entry).count(), 1);
-                }
-                state => assert_eq!(state, State::Finished),
-            }
-        }
     }
 }
