@@ -136,7 +136,9 @@ create type _task_record as (
     origin _origin,
     debounce interval,
     debounce_max interval,
-    follows uuid
+    follows uuid,
+    tenant text,
+    priority integer
 );
 
 create type _report as (
@@ -166,7 +168,27 @@ create type _room as (
     slots integer,
     ahead integer,
     max_bytes integer,
-    batch_kinds text[]
+    batch_kinds text[],
+    slow_seconds double precision,
+    kept_slots integer
+);
+
+create type _offer as (
+    kind text,
+    estimate double precision,
+    rank double precision,
+    lag interval
+);
+
+create type _choice as (
+    tenant text,
+    priority smallint,
+    usage double precision,
+    kind text,
+    row_id tid,
+    task_id uuid,
+    dispatch bigint,
+    estimate double precision
 );
 
 create table _action (
@@ -338,6 +360,8 @@ create table _finished (
     shard _shard,
     origin _origin,
     metadata jsonb,
+    tenant text,
+    priority smallint not null default 3,
     constraint _finished_pkey PRIMARY KEY (id)
 );
 comment on table _finished is 'Tasks in a final state, until they are pruned. Dead tasks stay.';
@@ -363,14 +387,19 @@ create table _gate (
     paused_at timestamp with time zone,
     has_breaker boolean not null default false,
     dead_holds_key boolean not null default false,
-    restricts boolean generated always as (scope = 'limit'::text OR has_breaker OR concurrency IS NOT NULL OR rate IS NOT NULL OR paused_at IS NOT NULL) stored,
     announces_dead boolean not null default false,
+    tenant_concurrency integer,
+    tenant_rate double precision,
+    tenant_overrides jsonb,
+    restricts boolean generated always as (scope = 'limit'::text OR has_breaker OR num_nonnulls(concurrency, rate, paused_at, tenant_concurrency, tenant_rate, tenant_overrides) > 0) stored,
     constraint _gate_pkey PRIMARY KEY (id),
     constraint burst_is_positive CHECK (burst > 0),
     constraint concurrency_is_bounded CHECK (concurrency >= 1 AND concurrency <= 100000),
     constraint gate_is_named_once UNIQUE (scope, name),
     constraint rate_is_bounded CHECK (rate >= 0.00001::double precision AND rate <= '1000000000'::numeric::double precision),
-    constraint scope_is_known CHECK (scope = ANY (ARRAY['queue'::text, 'kind'::text, 'limit'::text]))
+    constraint scope_is_known CHECK (scope = ANY (ARRAY['queue'::text, 'kind'::text, 'limit'::text])),
+    constraint tenant_concurrency_is_bounded CHECK (tenant_concurrency >= 1 AND tenant_concurrency <= 100000),
+    constraint tenant_rate_is_bounded CHECK (tenant_rate >= 0.00001::double precision AND tenant_rate <= '1000000000'::numeric::double precision)
 );
 comment on table _gate is 'Limits: the concurrency, rate, pause and breaker of a queue or of kinds.';
 
@@ -400,6 +429,7 @@ create table _handout (
     task_ids uuid[] not null,
     dispatches bigint[] not null,
     attempt_ids uuid[] not null,
+    estimates double precision[],
     constraint _handout_pkey PRIMARY KEY (lease_id, queue)
 ) with (fillfactor=10);
 comment on table _handout is 'What a worker last took from a queue''s ready sets, if it asks again.';
@@ -410,10 +440,12 @@ create table _held (
     since timestamp with time zone not null,
     task_id uuid not null,
     dispatch bigint not null,
-    worker text,
-    constraint _held_pkey PRIMARY KEY (queue, kind, since, task_id, dispatch)
+    worker text not null,
+    priority smallint not null,
+    tenant text not null,
+    constraint _held_pkey PRIMARY KEY (queue, kind, priority, tenant, worker, since, task_id, dispatch)
 ) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=10000, autovacuum_vacuum_cost_delay=1, vacuum_truncate=false);
-comment on table _held is 'Ready sets: due tasks that wait for a limit, or for one named worker.';
+comment on table _held is 'The entries of ready sets: tasks that wait in PostgreSQL until a worker chooses them.';
 
 create table _history (
     slot_seconds integer not null,
@@ -491,6 +523,8 @@ create table _live (
     needs_slot boolean not null default false,
     committed_at timestamp with time zone,
     result jsonb,
+    tenant text,
+    priority smallint not null default 3,
     constraint _live_pkey PRIMARY KEY (id)
 ) with (fillfactor=45, autovacuum_vacuum_scale_factor=0.05, autovacuum_vacuum_cost_delay=1, vacuum_truncate=false);
 comment on table _live is 'Pending and running tasks. A task runs while it has an attempt id.';
@@ -515,6 +549,17 @@ create table _note (
 );
 comment on table _note is 'Handlers'' log lines and progress.';
 
+create table _notice (
+    since timestamp with time zone not null,
+    priority smallint not null,
+    queue text not null,
+    tenant text not null,
+    kind text not null,
+    worker text not null
+) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=10000, vacuum_truncate=false);
+comment on table _notice is 'Ready sets that have gained entries, until a sync marks them ready.';
+CREATE INDEX _notice_queue ON _notice USING btree (queue);
+
 create table _outbox (
     publish_at timestamp with time zone not null,
     deliver_at timestamp with time zone not null,
@@ -531,9 +576,11 @@ create table _permit (
     gate_id integer not null,
     attempt_id uuid not null,
     task_id uuid not null,
+    tenant text,
     constraint _permit_pkey PRIMARY KEY (gate_id, attempt_id)
 ) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=10000, vacuum_truncate=false);
 comment on table _permit is 'Semaphore permits of limits. Each is in use while its attempt runs.';
+CREATE INDEX _permit_tenant ON _permit USING btree (gate_id, tenant) WHERE tenant IS NOT NULL;
 
 create table _queue (
     name text not null,
@@ -547,12 +594,38 @@ create table _queue (
     marker_read_at timestamp with time zone not null default '-infinity'::timestamp with time zone,
     drained_until timestamp with time zone not null default '-infinity'::timestamp with time zone,
     has_own_bundle boolean not null default false,
+    shortest_first boolean not null default false,
     constraint _queue_pkey PRIMARY KEY (name),
     constraint bundle_fits_a_ticket CHECK (bundle >= 1 AND bundle <= 1000),
     constraint max_backlog_is_positive CHECK (max_backlog > 0),
     constraint worker_concurrency_is_bounded CHECK (worker_concurrency >= 1 AND worker_concurrency <= 100000)
 );
 comment on table _queue is 'Each queue''s settings, and how far the reconciler''s markers have come.';
+
+create table _queue_clock (
+    queue text not null,
+    clocks double precision[] not null,
+    constraint _queue_clock_pkey PRIMARY KEY (queue)
+) with (fillfactor=10);
+comment on table _queue_clock is 'For each priority of a queue, the usage at which a tenant that was idle starts.';
+
+create table _ready_set (
+    usage double precision not null,
+    estimate double precision,
+    wake_at timestamp with time zone,
+    touched_at timestamp with time zone not null,
+    priority smallint not null,
+    is_ready boolean not null,
+    queue text not null,
+    tenant text not null,
+    kind text not null,
+    worker text not null,
+    constraint _ready_set_pkey PRIMARY KEY (tenant, queue, priority, kind, worker)
+) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=10000, vacuum_truncate=false);
+comment on table _ready_set is 'Each ready set''s state, and how much run time its tenant has had.';
+CREATE INDEX _ready_set_empty ON _ready_set USING btree (touched_at) WHERE NOT is_ready AND wake_at IS NULL;
+CREATE INDEX _ready_set_next ON _ready_set USING btree (queue, kind, priority, usage) WHERE is_ready;
+CREATE INDEX _ready_set_waking ON _ready_set USING btree (queue, wake_at) WHERE wake_at IS NOT NULL;
 
 create table _relay (
     id uuid not null,
@@ -652,6 +725,14 @@ create table _run_news (
 ) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=10000, vacuum_truncate=false);
 comment on table _run_news is 'Changes to runs'' counts, which a relay adds up.';
 
+create table _run_time (
+    queue text not null,
+    kind text not null,
+    seconds double precision not null,
+    constraint _run_time_pkey PRIMARY KEY (queue, kind)
+) with (fillfactor=30);
+comment on table _run_time is 'How long the tasks of a kind have run lately, if they came from ready sets.';
+
 create table _schedule (
     name text not null,
     revision bigint not null default 1,
@@ -725,6 +806,31 @@ create table _task_action (
     constraint _task_action_pkey PRIMARY KEY (task_id, action_id)
 );
 comment on table _task_action is 'Which tasks an action changed.';
+
+create table _tenant (
+    name text not null,
+    weight double precision not null default 1,
+    paused_at timestamp with time zone,
+    constraint _tenant_pkey PRIMARY KEY (name),
+    constraint weight_is_bounded CHECK (weight >= 0.001::double precision AND weight <= 1000000::double precision)
+);
+comment on table _tenant is 'The tenants that an operator has given a weight or paused.';
+
+create table _tenant_bucket (
+    gate_id integer not null,
+    tenant text not null,
+    next_at timestamp with time zone not null,
+    constraint _tenant_bucket_pkey PRIMARY KEY (gate_id, tenant)
+) with (fillfactor=50);
+comment on table _tenant_bucket is 'Where each tenant stands under a limit''s rate for tenants.';
+
+create table _tenant_hold (
+    tenant text not null,
+    kind text not null,
+    until timestamp with time zone not null,
+    constraint _tenant_hold_pkey PRIMARY KEY (tenant, kind, until)
+);
+comment on table _tenant_hold is 'Until when a throttled handler has stopped a tenant''s tasks of a kind.';
 
 create table _turn (
     task_id uuid not null,

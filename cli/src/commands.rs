@@ -23,6 +23,7 @@ mod schedules;
 mod status;
 mod subscriptions;
 mod tasks;
+mod tenants;
 mod timeline;
 mod work;
 mod workers;
@@ -67,7 +68,7 @@ pub(crate) enum Command {
     /// Serve the web console and the HTTP API
     #[command(after_help = console::AFTER_HELP)]
     Console(console::Arguments),
-    /// Find, cancel and reschedule tasks, and see what happened to them
+    /// Find, cancel, reschedule and prioritize tasks, and see what happened to them
     #[command(
         subcommand,
         after_help = "Example:\n  postrider tasks list --kind order.close --late 15m"
@@ -94,6 +95,9 @@ pub(crate) enum Command {
     /// See and change limits that several kinds share
     #[command(subcommand, after_help = "Example:\n  postrider limits list")]
     Limits(limits::Command),
+    /// See whose tasks wait and run, and weigh and pause tenants
+    #[command(subcommand, after_help = "Example:\n  postrider tenants list --sort wait")]
+    Tenants(tenants::Command),
     /// List and drain workers, and block hosts
     #[command(subcommand, after_help = "Example:\n  postrider workers list")]
     Workers(workers::Command),
@@ -134,6 +138,7 @@ impl Command {
             Self::Queues(command) => command.run(settings).await,
             Self::Kinds(command) => command.run(settings).await,
             Self::Limits(command) => command.run(settings).await,
+            Self::Tenants(command) => command.run(settings).await,
             Self::Workers(command) => command.run(settings).await,
             Self::Schedules(command) => command.run(settings).await,
             Self::Subscriptions(command) => command.run(settings).await,

@@ -12,8 +12,8 @@ use clap::{Parser, Subcommand};
 use crate::{
     rig::{chart, node, report::Report, servers::Rig},
     scenarios::{
-        chaos, delay, drain, enqueue, events, flow, idle, incident, latency, recovery, scale,
-        schedules, sustain,
+        chaos, delay, drain, enqueue, events, fairness, flow, idle, incident, latency, recovery,
+        scale, schedules, sustain,
     },
 };
 
@@ -55,6 +55,8 @@ enum Scenario {
     Incident(incident::Options),
     /// A rate, a flood beside a quiet queue, a breaker and self-sizing workers
     Flow(flow::Options),
+    /// Priorities, tenants' shares, the cost of choosing, and shortest first
+    Fairness(fairness::Options),
     /// Seconds to enqueue the tasks of many schedules that are due at once
     Schedules(schedules::Options),
     /// Events a second, from the outbox to RabbitMQ and on into tasks
@@ -97,6 +99,7 @@ async fn run(scenario: Scenario) -> Result<Report> {
         Scenario::Recovery => recovery::run(rig).await,
         Scenario::Incident(options) => incident::run(rig, &options).await,
         Scenario::Flow(options) => flow::run(rig, &options).await,
+        Scenario::Fairness(options) => fairness::run(rig, &options).await,
         Scenario::Schedules(options) => schedules::run(rig, &options).await,
         Scenario::Events(options) => events::run(rig, &options).await,
         Scenario::Chaos(options) => chaos::run(rig, &options).await,

@@ -5,6 +5,7 @@ pub(crate) mod delay;
 pub(crate) mod drain;
 pub(crate) mod enqueue;
 pub(crate) mod events;
+pub(crate) mod fairness;
 pub(crate) mod flow;
 pub(crate) mod idle;
 pub(crate) mod incident;

@@ -5,3 +5,4 @@ pub(crate) mod bank;
 pub(crate) mod flow;
 pub(crate) mod notice;
 pub(crate) mod probe;
+pub(crate) mod timed;

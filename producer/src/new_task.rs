@@ -145,6 +145,20 @@ impl NewTask {
         self
     }
 
+    /// Says whose task it is, in up to 512 bytes. Tenants that have waiting tasks share the workers'
+    /// time, so one's backlog does not hold up the others. A task's children inherit its tenant.
+    pub fn tenant(mut self, tenant: impl fmt::Display) -> Self {
+        self.settings.tenant = Some(tenant.to_string());
+        self
+    }
+
+    /// From 1 (first) to 5 (last). No task starts while one of an earlier priority in its queue
+    /// could. A task's children inherit its priority, unless they or their type have one.
+    pub fn priority(mut self, priority: u8) -> Self {
+        self.settings.priority = Some(priority);
+        self
+    }
+
     /// Starts no sooner than this long after the enqueue, by the database's clock.
     pub fn delay(mut self, delay: Duration) -> Self {
         self.due = Some(delay.into());

@@ -17,6 +17,8 @@ pub trait Task: Serialize + DeserializeOwned + Send + 'static {
     const RETRY: RetryPolicy = RetryPolicy::new();
     /// How long one attempt may run.
     const TIMEOUT: Duration = defaults::TIMEOUT;
+    /// From 1 (first) to 5 (last), within its queue. Without one, a task has its parent's, or else 3.
+    const PRIORITY: Option<u8> = None;
     /// A task to enqueue in the same transaction when one of these dies, however it dies.
     const ON_DEAD: Option<FollowUp> = None;
 }
@@ -91,29 +93,37 @@ impl Default for RetryPolicy {
 
 /// The kind of task to enqueue when another dies.
 ///
-/// It gets the dead task's payload and correlation id, and that task as its parent. It has no
-/// follow-up of its own.
+/// It gets the dead task's payload, correlation id, metadata, tenant and priority, and that task
+/// as its parent. It has no follow-up of its own.
 #[derive(Clone, Copy, Debug)]
 pub struct FollowUp {
     kind: &'static str,
     queue: &'static str,
     retry: RetryPolicy,
     timeout: Duration,
+    priority: Option<u8>,
 }
 
 impl FollowUp {
     /// A task of type `T`, which must be able to read the dead task's payload.
     pub const fn of<T: Task>() -> Self {
-        Self { kind: T::KIND, queue: T::QUEUE, retry: T::RETRY, timeout: T::TIMEOUT }
+        Self {
+            kind: T::KIND,
+            queue: T::QUEUE,
+            retry: T::RETRY,
+            timeout: T::TIMEOUT,
+            priority: T::PRIORITY,
+        }
     }
 
     #[doc(hidden)]
     pub fn settings(self) -> TaskSettings {
-        let Self { kind, queue, retry, timeout } = self;
+        let Self { kind, queue, retry, timeout, priority } = self;
         let plain = TaskSettings::of_kind(kind.to_owned());
         retry.applied_to(TaskSettings {
             queue: queue.to_owned(),
             timeout: Millis(timeout),
+            priority,
             ..plain
         })
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::limits::{check_name, check_short, checked_interval, interval};
+use crate::limits::{check_key, check_name, check_short, checked_interval, interval};
 
 /// What a setting is unless it is given.
 #[allow(missing_docs, reason = "each is named after its setting")]
@@ -61,7 +61,7 @@ impl Serialize for Micros {
     }
 }
 
-/// The SQL type `_definition`.
+/// The SQL type `_definition`, with the task's tenant and priority.
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 #[allow(missing_docs, reason = "the fields are arguments of `postrider.enqueue`")]
 pub struct TaskSettings {
@@ -72,6 +72,11 @@ pub struct TaskSettings {
     pub backoff_cap: Millis,
     pub jitter: f32,
     pub timeout: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<String>,
+    /// Without one, a task has its parent's, or else the default.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub priority: Option<u8>,
 }
 
 impl TaskSettings {
@@ -85,6 +90,8 @@ impl TaskSettings {
             backoff_cap: Millis(defaults::BACKOFF_CAP),
             jitter: defaults::JITTER,
             timeout: Millis(defaults::TIMEOUT),
+            tenant: None,
+            priority: None,
         }
     }
 
@@ -95,10 +102,15 @@ impl TaskSettings {
         checked_interval("the backoff base", self.backoff_base.0)?;
         checked_interval("the backoff cap", self.backoff_cap.0)?;
         checked_interval("timeout", self.timeout.0)?;
+        if let Some(tenant) = &self.tenant {
+            check_key("tenant", tenant)?;
+        }
         if self.timeout.0 < Duration::from_millis(1) {
             Err("timeout must be at least 1 ms".to_owned())
         } else if !(1..=i32::MAX as u32).contains(&self.max_attempts) {
             Err(format!("max_attempts must be between 1 and {}", i32::MAX))
+        } else if self.priority.is_some_and(|priority| !(1..=5).contains(&priority)) {
+            Err("priority must be from 1 (first) to 5 (last)".to_owned())
         } else if !(0.0..=1.0).contains(&self.jitter) {
             Err("jitter must be between 0 and 1".to_owned())
         } else {

@@ -29,7 +29,8 @@ macro_rules! attempt_columns {
         date_part('epoch', (task).timeout) as timeout, (task).key, (task).correlation_id,
         (task).metadata, (task).parent_id, (task).scheduled_at, (task).joins_trace,
         (task).traceparent, (task).tracestate, (task).attempt_trace, (task).created_at,
-        (task).available_at, (task).started_at, (task).losses, (task).is_ahead,
+        (task).available_at, (task).started_at, (task).losses, (task).is_ahead, (task).tenant,
+        (task).priority,
         to_json((task).shard) as shard, to_json((task).origin) as origin"
     };
 }
@@ -48,6 +49,8 @@ pub(crate) struct Attempt {
     pub(crate) key: Option<String>,
     pub(crate) correlation_id: Option<String>,
     pub(crate) metadata: BTreeMap<String, String>,
+    pub(crate) tenant: Option<String>,
+    pub(crate) priority: u8,
     pub(crate) parent_id: Option<Uuid>,
     pub(crate) scheduled_at: DateTime<Utc>,
     pub(crate) run: Option<Box<RunPosition>>,
@@ -70,6 +73,8 @@ pub(crate) struct Claimed {
     pub(crate) available_at: DateTime<Utc>,
     /// Whether it was claimed with no slot of its own.
     pub(crate) is_ahead: bool,
+    /// The seconds that its tenant was charged, if it came from a ready set.
+    pub(crate) estimate: Option<f64>,
     /// How many attempts in a row were lost before this one.
     losses: i32,
     created_at: DateTime<Utc>,
@@ -97,6 +102,8 @@ impl Claimed {
             key: row.try_get("key")?,
             correlation_id: row.try_get("correlation_id")?,
             metadata: row.try_get::<Option<Json<_>>, _>("metadata")?.unwrap_or_default().0,
+            tenant: row.try_get("tenant")?,
+            priority: row.try_get::<i16, _>("priority")? as u8,
             parent_id: row.try_get("parent_id")?,
             scheduled_at: row.try_get("scheduled_at")?,
             run: row.try_get::<Option<Json<_>>, _>("shard")?.map(|run| run.0),
@@ -115,6 +122,7 @@ impl Claimed {
         Ok(Self {
             attempt,
             payload: row.try_get("payload")?,
+            estimate: None,
             losses: row.try_get("losses")?,
             is_ahead: row.try_get("is_ahead")?,
             created_at: row.try_get("created_at")?,
@@ -167,6 +175,7 @@ impl Claimed {
             attempt_id = %attempt.id,
             scheduled_at = ?attempt.scheduled_at,
             correlation_id = attempt.correlation_id,
+            tenant = attempt.tenant,
             schedule = attempt.run.as_ref().and_then(|run| run.schedule.as_deref()),
             trace_id = field::Empty,
             otel.name = format!("process {}", attempt.kind),
@@ -265,7 +274,7 @@ impl Attempt {
         let _entered = span.enter();
         match report.outcome {
             _ if outcome == "dead" => tracing::error!(outcome, code, error, "task is dead"),
-            Outcome::Failed(_) | Outcome::Throttled(_) | Outcome::Lost | Outcome::Fenced => {
+            Outcome::Failed(_) | Outcome::Throttled(..) | Outcome::Lost | Outcome::Fenced => {
                 tracing::warn!(outcome, code, error, "attempt failed")
             }
             Outcome::Interrupted | Outcome::Released(_) if error.is_some() => {

@@ -152,6 +152,16 @@ impl<S> TaskContext<S> {
         &self.attempt.metadata
     }
 
+    /// The tenant that the task was enqueued with, or inherited from its parent.
+    pub fn tenant(&self) -> Option<&str> {
+        self.attempt.tenant.as_deref()
+    }
+
+    /// The task's priority, from 1 (first) to 5 (last).
+    pub fn priority(&self) -> u8 {
+        self.attempt.priority
+    }
+
     /// The task whose handler, or whose death, enqueued this one.
     pub fn parent_id(&self) -> Option<Uuid> {
         self.attempt.parent_id

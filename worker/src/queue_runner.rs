@@ -6,6 +6,7 @@ mod consumer;
 mod machine;
 mod sizing;
 mod sync;
+mod usage;
 
 use std::{
     future::{pending, ready},
@@ -159,7 +160,7 @@ impl QueueRunner {
     fn begin_sync(&mut self, request: Request) {
         let Some(syncer) = self.syncer.take() else { return };
         let ended = self.attempts.take_ended(&request);
-        let mut sync = syncer.sync(request, ended).boxed();
+        let mut sync = syncer.sync(request, ended, self.attempts.usage.take()).boxed();
         // The first poll sends the request, which should not wait for handlers to start.
         if let Some(synced) = sync.as_mut().now_or_never() {
             sync = ready(synced).boxed();

@@ -41,7 +41,7 @@ pub(crate) enum Outcome {
     Fenced,
     Failed(Option<Duration>),
     /// Failed, and the task's limits are held for as long as it waits.
-    Throttled(Duration),
+    Throttled(Duration, Hold),
     Dead,
     Skipped,
     /// Put off by its handler, uncharged.
@@ -59,13 +59,21 @@ pub(crate) enum Outcome {
     Unreadable,
 }
 
+/// Whose tasks a throttled handler holds.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub(crate) enum Hold {
+    Limits,
+    Tenant,
+}
+
 impl Outcome {
     /// The word that `_record_reports` takes.
     pub(crate) fn as_sql(self) -> &'static str {
         match self {
             Self::Succeeded | Self::Committed => "succeeded",
             Self::Failed(_) => "failed",
-            Self::Throttled(_) => "throttled",
+            Self::Throttled(_, Hold::Limits) => "throttled",
+            Self::Throttled(_, Hold::Tenant) => "tenant_throttled",
             Self::Dead => "dead",
             Self::Skipped => "skipped",
             Self::Snoozed(_) => "snoozed",
@@ -81,8 +89,8 @@ impl Outcome {
     /// The word in logs, spans and metrics, which matches `postrider.attempts`.
     pub(crate) fn label(self, is_last_attempt: bool) -> &'static str {
         match self {
-            Self::Failed(_) | Self::Throttled(_) if is_last_attempt => "dead",
-            Self::Failed(_) | Self::Throttled(_) => "retried",
+            Self::Failed(_) | Self::Throttled(..) if is_last_attempt => "dead",
+            Self::Failed(_) | Self::Throttled(..) => "retried",
             Self::Interrupted => "released",
             _ => self.as_sql(),
         }
@@ -91,7 +99,7 @@ impl Outcome {
     pub(crate) fn delay(self) -> Option<Duration> {
         match self {
             Self::Failed(delay) => delay,
-            Self::Snoozed(delay) | Self::Throttled(delay) | Self::Released(delay) => Some(delay),
+            Self::Snoozed(delay) | Self::Throttled(delay, _) | Self::Released(delay) => Some(delay),
             _ => None,
         }
     }
@@ -138,7 +146,7 @@ impl Report {
     /// A metric's label, which unlike a handler's code comes from a fixed set.
     pub(crate) fn error_class(&self) -> &'static str {
         match self.outcome {
-            Outcome::Failed(_) | Outcome::Throttled(_) | Outcome::Dead | Outcome::Unreadable => {
+            Outcome::Failed(_) | Outcome::Throttled(..) | Outcome::Dead | Outcome::Unreadable => {
                 OWN_CODES
                     .into_iter()
                     .find(|own| self.code.as_deref() == Some(own))

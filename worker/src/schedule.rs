@@ -58,6 +58,18 @@ impl Schedule {
         self
     }
 
+    /// Gives its tasks a priority, from 1 (first) to 5 (last), in place of their type's.
+    pub fn priority(mut self, priority: u8) -> Self {
+        self.definition.task.priority = Some(priority);
+        self
+    }
+
+    /// Gives its tasks a tenant.
+    pub fn tenant(mut self, tenant: impl fmt::Display) -> Self {
+        self.definition.task.tenant = Some(tenant.to_string());
+        self
+    }
+
     /// Uses another queue than that of the task's type.
     pub fn queue(mut self, queue: impl Into<String>) -> Self {
         self.definition.task.queue = queue.into();

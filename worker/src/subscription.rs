@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{fmt, time::Duration};
 
 use postrider_producer::{FollowUp, Task};
 use postrider_schema::internal::{Millis, SubscriptionSettings, check_name};
@@ -70,6 +70,18 @@ impl Subscription {
     /// Listens to another exchange than `postrider.events`. It must exist.
     pub fn exchange(mut self, exchange: impl Into<String>) -> Self {
         self.settings.exchange = exchange.into();
+        self
+    }
+
+    /// Gives its tasks a priority, from 1 (first) to 5 (last), in place of their type's.
+    pub fn priority(mut self, priority: u8) -> Self {
+        self.settings.task.priority = Some(priority);
+        self
+    }
+
+    /// Gives its tasks a tenant.
+    pub fn tenant(mut self, tenant: impl fmt::Display) -> Self {
+        self.settings.task.tenant = Some(tenant.to_string());
         self
     }
 

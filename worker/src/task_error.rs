@@ -1,6 +1,6 @@
 use std::{error::Error, fmt, time::Duration};
 
-use crate::report::{Outcome, Report};
+use crate::report::{Hold, Outcome, Report};
 
 /// Bounds the walk through a chain of sources.
 const MAX_CAUSES: usize = 20;
@@ -31,7 +31,16 @@ impl TaskError {
     ///
     /// A kind with no limit of its own or shared holds its queue's, if there is one.
     pub fn throttled(delay: Duration, error: impl Into<Box<dyn Error + Send + Sync>>) -> Self {
-        Self::new(Outcome::Throttled(delay), Some(describe(&*error.into())))
+        Self::new(Outcome::Throttled(delay, Hold::Limits), Some(describe(&*error.into())))
+    }
+
+    /// Like [`throttled`](Self::throttled), for a provider that turns only this task's tenant away.
+    /// It holds that tenant's tasks of this kind, and of the kinds that share a limit with it.
+    pub fn tenant_throttled(
+        delay: Duration,
+        error: impl Into<Box<dyn Error + Send + Sync>>,
+    ) -> Self {
+        Self::new(Outcome::Throttled(delay, Hold::Tenant), Some(describe(&*error.into())))
     }
 
     /// A failure that no retry will cure. The task is dead at once.

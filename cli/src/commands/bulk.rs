@@ -107,6 +107,7 @@ impl Bulk {
         let (scope, verb, done) = match change {
             Change::Cancel => ("unfinished", "cancel", "Cancelled"),
             Change::Reschedule(_) => ("pending", "reschedule", "Rescheduled"),
+            Change::Prioritize(_) => ("pending", "prioritize", "Changed the priority of"),
             Change::Discard => ("dead", "discard", "Discarded"),
         };
         let preview = admin.preview(&selection).await?;

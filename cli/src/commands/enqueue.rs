@@ -53,6 +53,12 @@ struct OneTask {
     /// The queue [default: default]
     #[arg(long, value_parser = values::name)]
     queue: Option<String>,
+    /// Whose task it is; tenants share the workers' time
+    #[arg(long, value_parser = values::tenant)]
+    tenant: Option<String>,
+    /// From 1 (first) to 5 (last), within its queue [default: 3]
+    #[arg(long, value_name = "N", value_parser = values::priority)]
+    priority: Option<u8>,
     /// Start no sooner than this long from now
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     delay: Option<Duration>,
@@ -109,6 +115,12 @@ impl OneTask {
         let mut task = NewTask::untyped(self.kind.unwrap_or_default(), payload);
         if let Some(queue) = self.queue {
             task = task.queue(queue);
+        }
+        if let Some(tenant) = self.tenant {
+            task = task.tenant(tenant);
+        }
+        if let Some(priority) = self.priority {
+            task = task.priority(priority);
         }
         if let Some(delay) = self.delay {
             task = task.delay(delay);

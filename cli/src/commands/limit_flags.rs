@@ -27,6 +27,15 @@ pub(crate) struct LimitFlags {
     /// How many may start at once after a lull, under a rate [default: 1]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1_000_000))]
     burst: Option<u32>,
+    /// The most tasks of one tenant that run at once, in the whole fleet
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
+    tenant_concurrency: Option<u32>,
+    /// The most tasks of one tenant that start, in the whole fleet
+    #[arg(long, value_name = "RATE", value_parser = values::rate)]
+    tenant_rate: Option<f64>,
+    /// Set those two for this tenant alone, in place of what holds for the others
+    #[arg(long, value_parser = values::tenant)]
+    tenant: Option<String>,
 }
 
 impl LimitFlags {
@@ -35,6 +44,9 @@ impl LimitFlags {
             .with("concurrency", self.global_concurrency)
             .with("rate", self.rate)
             .with("burst", self.burst)
+            .with("tenant_concurrency", self.tenant_concurrency)
+            .with("tenant_rate", self.tenant_rate)
+            .with("tenant", self.tenant.clone())
     }
 }
 
@@ -49,12 +61,28 @@ pub(crate) struct UnsetLimitFlags {
     /// Only the burst
     #[arg(long)]
     burst: bool,
+    /// Only the concurrency of each tenant
+    #[arg(long)]
+    tenant_concurrency: bool,
+    /// Only the rate of each tenant
+    #[arg(long)]
+    tenant_rate: bool,
+    /// Only what is set for this tenant alone
+    #[arg(long, value_parser = values::tenant)]
+    tenant: Option<String>,
 }
 
 impl UnsetLimitFlags {
     pub(super) fn changes(&self, all: bool) -> Changes {
         let changes = Changes::default().clearing("concurrency", all || self.global_concurrency);
-        changes.clearing("rate", all || self.rate).clearing("burst", all || self.rate || self.burst)
+        let whole_override = self.tenant.is_some() && !self.tenant_concurrency && !self.tenant_rate;
+        changes
+            .clearing("rate", all || self.rate)
+            .clearing("burst", all || self.rate || self.burst)
+            .clearing("tenant_concurrency", all || whole_override || self.tenant_concurrency)
+            .clearing("tenant_rate", all || whole_override || self.tenant_rate)
+            .clearing("tenant_overrides", all)
+            .with("tenant", self.tenant.clone())
     }
 }
 
@@ -97,6 +125,7 @@ fn print(scope: Scope, limits: &[Limit]) -> Result<()> {
     let row = |limit: &Limit| {
         let notes = [
             (scope == Scope::Limit).then(|| limit.kinds.join(" ")),
+            limit.tenants.describe().map(|limits| format!("per tenant {limits}")),
             limit.paused_at.map(|time| format!("paused since {}", instant(time))),
             limit.held_until.map(|time| format!("held until {}", instant(time))),
             limit.breaker.as_ref().map(|state| format!("breaker {state}")),

@@ -42,6 +42,9 @@ pub(crate) enum Command {
         /// Refuse enqueues while this many tasks have come due and are unfinished
         #[arg(long, value_name = "N", value_parser = value_parser!(i32).range(1..))]
         max_backlog: Option<i32>,
+        /// Let kinds that have run quickly go ahead of slow ones
+        #[arg(long)]
+        shortest_first: bool,
         /// Publish the event postrider.dead.KIND when a task dies
         #[arg(long)]
         announce_dead: bool,
@@ -62,6 +65,9 @@ pub(crate) enum Command {
         /// Only the cap on the backlog
         #[arg(long)]
         max_backlog: bool,
+        /// Only shortest first
+        #[arg(long)]
+        shortest_first: bool,
         /// Only the announcing of dead tasks
         #[arg(long)]
         announce_dead: bool,
@@ -95,11 +101,14 @@ impl Command {
                 limits,
                 bundle,
                 max_backlog,
+                shortest_first,
                 announce_dead,
                 target,
             } => {
                 let changes = limits.changes().with("worker_concurrency", *worker_concurrency);
-                let changes = changes.with("announces_dead", announce_dead.then_some(true));
+                let changes = changes
+                    .with("announces_dead", announce_dead.then_some(true))
+                    .with("shortest_first", shortest_first.then_some(true));
                 let changes = expect_some(
                     changes.with("bundle", bundle.clone()).with("max_backlog", *max_backlog),
                 )?;
@@ -110,6 +119,7 @@ impl Command {
                 limits,
                 bundle,
                 max_backlog,
+                shortest_first,
                 announce_dead,
                 target,
             } => {
@@ -122,6 +132,7 @@ impl Command {
                     changes
                         .clearing("bundle", all || *bundle)
                         .clearing("max_backlog", all || *max_backlog)
+                        .clearing("shortest_first", all || *shortest_first)
                 });
                 admin.change_queue(&target.name, "unset", &changes, &target.signature).await?;
             }
@@ -160,6 +171,8 @@ fn print(queues: &[Queue]) -> Result<()> {
             queue.bundle_text(),
             or_dash(queue.max_backlog) + if queue.full { " (full)" } else { "" },
             or_dash(queue.paused_at.map(instant)),
+            or_dash(queue.tenants.describe()),
+            if queue.shortest_first { "shortest first" } else { "as due" }.to_owned(),
         ]
     };
     let header = [
@@ -172,6 +185,8 @@ fn print(queues: &[Queue]) -> Result<()> {
         "BUNDLE",
         "MAX BACKLOG",
         "PAUSED SINCE",
+        "PER TENANT",
+        "ORDER",
     ];
     print_table(&header, queues.iter().map(row))
 }

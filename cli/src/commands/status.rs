@@ -7,8 +7,10 @@ use anyhow::Result;
 use chrono::Utc;
 use clap::Args;
 use postrider_admin::{
+    Admin,
     format::{instant, seconds},
     status::{Spread, Status},
+    tenants::TenantQuery,
     values,
 };
 
@@ -17,6 +19,7 @@ use crate::{
     settings::Settings,
 };
 
+const SHOWN_TENANTS: i32 = 5;
 const REFRESH: Duration = Duration::from_secs(2);
 /// Watching must not add much to the load of a database in trouble.
 const PAUSE_PER_READING: u32 = 5;
@@ -52,7 +55,11 @@ impl Arguments {
                 .await
                 .map(|lines| lines.into_iter().filter(is_wanted).collect::<Vec<_>>());
             if !self.watch {
-                return if settings.json { print_json(&lines?) } else { print(&lines?) };
+                if settings.json {
+                    return print_json(&lines?);
+                }
+                print(&lines?)?;
+                return self.print_tenants(&mut admin).await;
             }
             if !settings.json {
                 print_line(format!(
@@ -65,7 +72,12 @@ impl Arguments {
                 Ok(lines) if settings.json => {
                     print_line(printable_json(&serde_json::to_string(&lines)?))?
                 }
-                Ok(lines) => print(&lines)?,
+                Ok(lines) => {
+                    print(&lines)?;
+                    if let Err(error) = self.print_tenants(&mut admin).await {
+                        note(printable(&error.to_string()));
+                    }
+                }
                 Err(error) => note(format!("{}; trying again", printable(&error.to_string()))),
             }
             tokio::time::sleep(
@@ -73,6 +85,24 @@ impl Arguments {
             )
             .await;
         }
+    }
+
+    /// Their figures cover all queues and kinds.
+    async fn print_tenants(&self, admin: &mut Admin) -> Result<()> {
+        if self.queue.is_some() || self.kind.is_some() {
+            return Ok(());
+        }
+        let query = TenantQuery {
+            limit: Some(SHOWN_TENANTS),
+            window: Some(self.window),
+            ..TenantQuery::default()
+        };
+        let tenants = admin.tenants(&query).await?;
+        if tenants.is_empty() {
+            return Ok(());
+        }
+        print_line("\nThe tenants with the largest backlog:")?;
+        super::tenants::print(&tenants)
     }
 }
 

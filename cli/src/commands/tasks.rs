@@ -53,6 +53,17 @@ pub(crate) enum Command {
         #[command(flatten)]
         bulk: Box<Bulk>,
     },
+    /// Give pending tasks another priority
+    #[command(
+        after_help = "Example:\n  postrider tasks prioritize --kind mail.send --tenant acme --to 1"
+    )]
+    Prioritize {
+        /// From 1 (first) to 5 (last)
+        #[arg(long, value_name = "N", value_parser = values::priority)]
+        to: u8,
+        #[command(flatten)]
+        bulk: Box<Bulk>,
+    },
 }
 
 impl Command {
@@ -61,6 +72,7 @@ impl Command {
             Self::List(list) => list.run(settings).await,
             Self::Cancel { descendants, bulk } => bulk.cancel(descendants, settings).await,
             Self::Reschedule { to, bulk } => bulk.run(Change::Reschedule(to), settings).await,
+            Self::Prioritize { to, bulk } => bulk.run(Change::Prioritize(to), settings).await,
             Self::Show { id, payload } => {
                 let timeline =
                     settings.admin().await?.timeline(id, payload, settings.jaeger_url()).await?;

@@ -12,12 +12,15 @@ use crate::output::{print_line, printable};
 const MARGIN: usize = 26;
 
 pub(super) fn print(timeline: &Timeline) -> Result<()> {
-    let Timeline { task, trace_url, attempts, actions, children } = timeline;
+    let Timeline { task, trace_url, attempts, actions, children, waiting_reason } = timeline;
     let facts = [
         ("task", Some(task.id.to_string())),
         ("kind", Some(task.kind.clone())),
         ("queue", Some(task.queue.clone())),
         ("state", Some(task.state.clone())),
+        ("waiting", waiting_reason.clone()),
+        ("tenant", task.tenant.clone()),
+        ("priority", (task.priority != 3).then(|| task.priority.to_string())),
         ("key", task.key.clone()),
         ("ordering key", task.ordering_key.clone()),
         ("correlation", task.correlation_id.clone()),

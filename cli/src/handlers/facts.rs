@@ -15,6 +15,7 @@ pub(super) fn facts<S>(task: &TaskContext<S>) -> Vec<(&'static str, Option<Strin
         ("KIND", Some(task.kind().to_owned())),
         ("ATTEMPT", Some(task.attempt().to_string())),
         ("ATTEMPT_ID", Some(task.attempt_id().to_string())),
+        ("TENANT", task.tenant().map(str::to_owned)),
         ("CORRELATION_ID", task.correlation_id().map(str::to_owned)),
         ("METADATA", serde_json::to_string(task.metadata()).ok()),
         ("SCHEDULE", task.schedule().map(str::to_owned)),

@@ -25,6 +25,7 @@ mod status;
 mod stored;
 mod subscriptions;
 mod surface;
+mod tenants;
 mod usage;
 
 use std::process::Command;

@@ -1,4 +1,4 @@
-//! Cancels, reschedules or discards a selection, a batch at a time, so that no lock is held long.
+//! Makes one change to a selection, a batch at a time, so that no lock is held long.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -26,6 +26,8 @@ pub enum Change {
     Cancel,
     /// A past time means now.
     Reschedule(DateTime<Utc>),
+    /// To this priority.
+    Prioritize(u8),
     Discard,
 }
 
@@ -67,6 +69,10 @@ impl Admin {
             Change::Reschedule(time) => {
                 detail["to"] = json!(time.max(selection.moment));
                 "tasks reschedule"
+            }
+            Change::Prioritize(priority) => {
+                detail["to"] = json!(priority);
+                "tasks prioritize"
             }
             Change::Discard => "dead discard",
         };
@@ -125,6 +131,10 @@ impl Admin {
                         .bind(selection.filter.state != Some(TaskState::Pending)),
                     Change::Reschedule(time) => {
                         call("select * from postrider._reschedule_tasks($1, $2, $3)").bind(time)
+                    }
+                    Change::Prioritize(priority) => {
+                        call("select * from postrider._prioritize_tasks($1, $2, $3)")
+                            .bind(i32::from(priority))
                     }
                     Change::Discard => call("select * from postrider._discard_tasks($1, $2, $3)")
                         .bind(selection.moment),

@@ -4,6 +4,7 @@ mod database;
 mod events;
 mod fleet;
 mod flow;
+mod order;
 mod schedules;
 mod work;
 
@@ -158,6 +159,7 @@ impl Admin {
         findings.extend(fleet::diagnose(&facts));
         findings.extend(database::hazards(&facts.survey.database));
         findings.extend(flow::diagnose(&facts));
+        findings.extend(order::diagnose(self, patience).await?);
         findings.extend(work::diagnose(&facts, &findings));
         findings.extend(facts.schedules.iter().map(schedules::diagnose));
         findings.extend(facts.survey.stepped_schedules.iter().filter_map(schedules::misleading));

@@ -18,13 +18,15 @@ const PAGE: u32 = 200;
 /// The fields that tell a line from a listed task, which lacks its payload or its settings.
 pub const MARKS: [&str; 3] = ["state", "payload", "backoff_base"];
 /// The columns that a new task takes over.
-const INHERITED: [&str; 8] = [
+const INHERITED: [&str; 10] = [
     "kind",
     "queue",
     "key",
     "ordering_key",
     "correlation_id",
     "metadata",
+    "tenant",
+    "priority",
     "expires_at",
     "max_attempts",
 ];

@@ -20,7 +20,7 @@ macro_rules! optional_fields {
 
 optional_fields!(
     coming_time: DateTime<Utc>, duration: Duration, id: Uuid, json: String, name: String, past_time: DateTime<Utc>,
-    rate: f64, remark: String, share: f64, state: TaskState
+    rate: f64, remark: String, share: f64, state: TaskState, tenant: String
 );
 
 /// An empty list is refused, since no list at all means every task.
@@ -75,4 +75,13 @@ pub fn whole_number<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u32>, 
         }
         _ => Err(D::Error::custom(format_args!("write a whole number, up to {}", i32::MAX))),
     }
+}
+
+pub fn priority<'de, D: Deserializer<'de>>(input: D) -> Result<Option<u8>, D::Error> {
+    let text = match Value::deserialize(input)? {
+        Value::Null => return Ok(None),
+        Value::String(text) => text,
+        other => other.to_string(),
+    };
+    values::priority(&text).map(Some).map_err(D::Error::custom)
 }

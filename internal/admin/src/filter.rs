@@ -33,6 +33,14 @@ pub struct Filter {
     #[serde(default, deserialize_with = "fields::state")]
     #[schema(value_type = Option<String>, example = "dead")]
     pub state: Option<TaskState>,
+    /// This tenant's tasks
+    #[arg(long, value_parser = values::tenant)]
+    #[serde(default, deserialize_with = "fields::tenant")]
+    tenant: Option<String>,
+    /// Tasks of this priority, from 1 to 5
+    #[arg(long, value_name = "N", value_parser = values::priority)]
+    #[serde(default, deserialize_with = "fields::priority")]
+    priority: Option<u8>,
     /// Tasks with this key
     #[arg(long)]
     key: Option<String>,
@@ -116,6 +124,8 @@ impl Filter {
             "kind": self.kind,
             "queue": self.queue,
             "state": self.state.map(TaskState::as_str),
+            "tenant": self.tenant,
+            "priority": self.priority,
             "key": self.key,
             "ordering_key": self.ordering_key,
             "correlation_id": self.correlation_id,
@@ -164,12 +174,16 @@ impl Filter {
         for (name, value) in &self.metadata {
             query.push(" and metadata ->> ").push_bind(name).push(" = ").push_bind(value);
         }
+        if let Some(priority) = self.priority {
+            query.push(format_args!(" and priority = {priority}"));
+        }
         if let Some(run) = self.run {
             query.push(" and run_id = ").push_bind(run);
         }
         let exact = [
             ("kind", &self.kind),
             ("queue", &self.queue),
+            ("tenant", &self.tenant),
             ("key", &self.key),
             ("ordering_key", &self.ordering_key),
             ("correlation_id", &self.correlation_id),

@@ -82,6 +82,9 @@ const VIEW: &[&str] = &[
     "_replays",
     "_count_follow_ups",
     "_history_of",
+    "_tenants",
+    "_starving_priorities",
+    "_why_waiting",
 ];
 const VIEW_FLEET: &[&str] = &[
     "_limits",
@@ -95,9 +98,17 @@ const VIEW_FLEET: &[&str] = &[
     "_count_events",
 ];
 const OPERATE: &[&str] = &["_record_action", "_old_payload", "_finished_settings"];
-const STEER: &[&str] =
-    &["_set_queue", "_remove_queue", "_set_paused", "_set_limit", "_set_drained", "_set_blocked"];
-const CHANGE: &[&str] = &["_cancel_tasks", "_reschedule_tasks", "_discard_tasks"];
+const STEER: &[&str] = &[
+    "_set_queue",
+    "_remove_queue",
+    "_set_paused",
+    "_set_limit",
+    "_set_tenant",
+    "_set_drained",
+    "_set_blocked",
+];
+const CHANGE: &[&str] =
+    &["_cancel_tasks", "_reschedule_tasks", "_prioritize_tasks", "_discard_tasks"];
 const SCHEDULE: &[&str] =
     &["_put_schedule", "_pause_schedule", "_remove_schedule", "_request_runs", "_schedule_payload"];
 const SUBSCRIBE: &[&str] = &[

@@ -30,6 +30,7 @@ pub mod status;
 pub mod subscriptions;
 pub mod task_input;
 pub mod tasks;
+pub mod tenants;
 pub mod timeline;
 pub mod values;
 pub mod workers;

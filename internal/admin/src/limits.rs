@@ -1,12 +1,14 @@
 //! The fleet-wide settings of queues, kinds and shared limits.
 
-use anyhow::Result;
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use crate::{Admin, audit::Signature};
+use crate::{Admin, Usage, audit::Signature, format::rate};
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -48,6 +50,44 @@ pub struct Limit {
     pub waiting: u64,
     #[serde(alias = "longest_wait")]
     pub longest_wait_seconds: Option<f64>,
+    #[serde(flatten)]
+    pub tenants: TenantLimits,
+}
+
+/// What a limit allows one tenant.
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct TenantLimit {
+    pub tenant_concurrency: Option<u32>,
+    #[serde(alias = "tenant_rate")]
+    pub tenant_rate_per_second: Option<f64>,
+}
+
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct TenantLimits {
+    #[serde(flatten)]
+    pub each: TenantLimit,
+    /// For named tenants. What one leaves null is as for all others.
+    pub tenant_overrides: BTreeMap<String, TenantLimit>,
+}
+
+impl TenantLimit {
+    /// Such as "5 at once, 10/s".
+    pub fn describe(&self) -> Option<String> {
+        let concurrency = self.tenant_concurrency.map(|most| format!("{most} at once"));
+        let parts =
+            Vec::from_iter(concurrency.into_iter().chain(self.tenant_rate_per_second.map(rate)));
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
+}
+
+impl TenantLimits {
+    pub fn describe(&self) -> Option<String> {
+        let named =
+            |(tenant, own): (_, &TenantLimit)| Some(format!("{tenant}: {}", own.describe()?));
+        let overrides = self.tenant_overrides.iter().filter_map(named);
+        let parts = Vec::from_iter(self.each.describe().into_iter().chain(overrides));
+        (!parts.is_empty()).then(|| parts.join("; "))
+    }
 }
 
 /// New values by column. Null is the default.
@@ -70,20 +110,35 @@ impl Changes {
         self.with(column, is_cleared.then_some(Value::Null))
     }
 
+    /// Whether it names no setting.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.0.keys().all(|column| column == "tenant")
+    }
+
+    /// An override is made of nothing but a tenant's limits.
+    pub(crate) fn check(&self) -> Result<()> {
+        let is_of_tenants = |column: &String| {
+            ["tenant", "tenant_concurrency", "tenant_rate"].contains(&column.as_str())
+        };
+        let problem =
+            "with a tenant named, only the tenant concurrency and the tenant rate can be changed";
+        ensure!(
+            !self.0.contains_key("tenant") || self.0.keys().all(is_of_tenants),
+            Usage(problem.to_owned())
+        );
+        Ok(())
     }
 
     pub(crate) fn to_json(&self) -> Value {
         self.0.clone().into()
     }
 
-    pub(crate) fn describe(&self, scope: Scope, name: &str) -> Value {
+    pub(crate) fn describe(&self, noun: &str, name: &str) -> Value {
         let settings = self.0.iter().filter(|(column, _)| *column != "paused_at");
         let described = settings.map(|(column, value)| {
             (column.as_str(), if value.is_null() { json!("default") } else { value.clone() })
         });
-        described.chain([(scope.noun(), json!(name))]).collect()
+        described.chain([(noun, json!(name))]).collect()
     }
 }
 
@@ -101,10 +156,11 @@ impl Admin {
         changes: &Changes,
         signature: &Signature,
     ) -> Result<()> {
+        changes.check()?;
         self.begin_action(
             signature,
             &format!("{}s {verb}", scope.noun()),
-            changes.describe(scope, name),
+            changes.describe(scope.noun(), name),
         )
         .await?;
         self.write_limit(scope, name, changes).await?;

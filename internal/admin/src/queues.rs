@@ -9,7 +9,7 @@ use utoipa::ToSchema;
 use crate::{
     Admin, Missing,
     audit::Signature,
-    limits::{Changes, Scope},
+    limits::{Changes, Scope, TenantLimits},
 };
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -31,6 +31,9 @@ pub struct Queue {
     #[serde(alias = "is_full")]
     pub full: bool,
     pub announce_dead: bool,
+    pub shortest_first: bool,
+    #[serde(flatten)]
+    pub tenants: TenantLimits,
 }
 
 impl Queue {
@@ -94,12 +97,9 @@ impl Admin {
         changes: &Changes,
         signature: &Signature,
     ) -> Result<()> {
-        self.begin_action(
-            signature,
-            &format!("queues {verb}"),
-            changes.describe(Scope::Queue, queue),
-        )
-        .await?;
+        changes.check()?;
+        self.begin_action(signature, &format!("queues {verb}"), changes.describe("queue", queue))
+            .await?;
         self.session
             .fetch_one(
                 sqlx::query("select postrider._set_queue($1, $2)")

@@ -40,6 +40,13 @@ pub struct ScheduleInput {
     #[serde(deserialize_with = "crate::fields::payload", skip_serializing_if = "Option::is_none")]
     #[schema(value_type = Option<Value>)]
     pub payload: Option<Box<RawValue>>,
+    /// Their tenant
+    #[arg(long, value_parser = values::tenant)]
+    pub tenant: Option<String>,
+    /// Their priority, from 1 (first) to 5 (last) [default: 3]
+    #[arg(long, value_name = "N", value_parser = values::priority)]
+    #[serde(deserialize_with = "crate::fields::priority")]
+    pub priority: Option<u8>,
     /// Attempts after which a task is dead [default: 25]
     #[arg(long, value_name = "N")]
     #[serde(deserialize_with = "crate::fields::whole_number")]
@@ -104,12 +111,13 @@ impl ScheduleInput {
     pub fn check(&self) -> Result<Checked, String> {
         let name = values::name(&self.name)?;
         let task = task_settings(&self.kind, &self.queue, self.max_attempts, &self.timeout)?;
+        let task = TaskSettings { tenant: self.tenant.clone(), priority: self.priority, ..task };
         let then_queue =
             field("then_queue", &self.then_queue, values::name)?.unwrap_or(task.queue.clone());
         let then = field("then", &self.then, values::name)?.map(|kind| TaskSettings {
             kind,
             queue: then_queue,
-            ..task
+            ..task.clone()
         });
         let plain = Definition::new(self.timing()?, task);
         let definition = Definition {
@@ -139,6 +147,8 @@ impl ScheduleInput {
             kind: task.kind,
             queue: Some(task.queue),
             payload: None,
+            tenant: task.tenant,
+            priority: task.priority,
             max_attempts: Some(task.max_attempts),
             timeout: length(task.timeout),
             shards: definition.shards,

@@ -155,9 +155,12 @@ impl Admin {
     ) -> Result<()> {
         let (old, new) = (self.schedule(&edited.name).await?.definition, &mut edited.definition);
         if new.task.kind == old.task.kind {
-            let TaskSettings { queue, max_attempts, timeout, .. } = new.task.clone();
-            (new.task, new.on_dead) =
-                (TaskSettings { queue, max_attempts, timeout, ..old.task }, old.on_dead);
+            let TaskSettings { queue, tenant, priority, max_attempts, timeout, .. } =
+                new.task.clone();
+            (new.task, new.on_dead) = (
+                TaskSettings { queue, tenant, priority, max_attempts, timeout, ..old.task },
+                old.on_dead,
+            );
         }
         if let Some((then, old)) =
             new.then.as_mut().zip(old.then).filter(|(then, old)| then.kind == old.kind)

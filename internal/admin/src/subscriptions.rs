@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 use clap::Args;
 use postrider_broker::{Broker, Endpoints, SubscriptionQueue, Topology};
-use postrider_schema::internal::{Millis, SubscriptionSettings};
+use postrider_schema::internal::{Millis, SubscriptionSettings, TaskSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{Row, types::Json};
@@ -33,6 +33,13 @@ pub struct SubscriptionInput {
     /// Their queue [default: default]
     #[arg(long)]
     pub queue: Option<String>,
+    /// Their tenant
+    #[arg(long, value_parser = values::tenant)]
+    pub tenant: Option<String>,
+    /// Their priority, from 1 (first) to 5 (last) [default: 3]
+    #[arg(long, value_name = "N", value_parser = values::priority)]
+    #[serde(deserialize_with = "crate::fields::priority")]
+    pub priority: Option<u8>,
     /// Attempts after which a task is dead [default: 25]
     #[arg(long, value_name = "N")]
     #[serde(deserialize_with = "crate::fields::whole_number")]
@@ -83,6 +90,7 @@ pub struct Subscription {
 impl SubscriptionInput {
     fn check(&self) -> Result<(String, SubscriptionSettings), String> {
         let task = task_settings(&self.kind, &self.queue, self.max_attempts, &self.timeout)?;
+        let task = TaskSettings { tenant: self.tenant.clone(), priority: self.priority, ..task };
         let plain = SubscriptionSettings::new(tidy(&self.topics), task);
         let settings = SubscriptionSettings {
             exchange: self
@@ -107,6 +115,8 @@ impl From<Stored> for Subscription {
             exchange: Some(exchange),
             kind: task.kind,
             queue: Some(task.queue),
+            tenant: task.tenant,
+            priority: task.priority,
             max_attempts: Some(task.max_attempts),
             timeout: length(task.timeout),
             key_ttl: length(key_ttl),

@@ -50,6 +50,10 @@ pub struct TaskInput {
     ordering_key: Option<String>,
     #[serde(default, deserialize_with = "metadata")]
     metadata: Option<BTreeMap<String, String>>,
+    #[serde(default, deserialize_with = "text_or_number")]
+    tenant: Option<String>,
+    #[serde(default, deserialize_with = "crate::fields::priority")]
+    priority: Option<u8>,
 }
 
 /// The SQL type `_task_record`. The payload is apart, so that its numbers are not rounded.
@@ -88,6 +92,8 @@ impl TaskInput {
             ("on_dead", json!(on_dead)),
             ("correlation_id", json!(self.correlation_id)),
             ("metadata", json!(self.metadata)),
+            ("tenant", json!(self.tenant)),
+            ("priority", json!(self.priority)),
             ("traceparent", json!(self.traceparent.as_deref().and_then(valid_traceparent))),
             ("joins_trace", json!(true)),
         ];

@@ -75,6 +75,8 @@ pub struct Timeline {
     pub attempts: Vec<Attempt>,
     pub actions: Vec<TaskAction>,
     pub children: Vec<Uuid>,
+    /// Why a pending task has not started.
+    pub waiting_reason: Option<String>,
 }
 
 impl Timeline {
@@ -104,6 +106,9 @@ impl Admin {
         let children = "select to_json(id)::text from postrider.tasks where parent_id = $1 order by created_at limit $2";
         let children = self.fetch(sqlx::query(children).bind(task.id).bind(LENGTH)).await?;
 
+        let reason = sqlx::query("select 'It waits ' || postrider._why_waiting($1) || '.'");
+        let waiting_reason = self.session.fetch_one(reason.bind(task.id)).await?.try_get(0)?;
+
         for attempt in &mut attempts {
             attempt.trace_url = trace_url(jaeger, &attempt.trace_id);
         }
@@ -113,6 +118,7 @@ impl Admin {
             attempts,
             actions,
             children,
+            waiting_reason,
         })
     }
 

@@ -132,6 +132,21 @@ pub fn name(text: &str) -> Result<String, String> {
     check_name("a name", text.trim()).map(|()| text.trim().to_owned())
 }
 
+/// Taken as it is, since an application has chosen it.
+pub fn tenant(text: &str) -> Result<String, String> {
+    postrider_schema::internal::check_key("a tenant", text).map(|()| text.to_owned())
+}
+
+pub fn priority(text: &str) -> Result<u8, String> {
+    let priority = text.trim().parse().ok().filter(|priority| (1..=5).contains(priority));
+    priority.ok_or("a priority is a whole number from 1 (first) to 5 (last)".to_owned())
+}
+
+pub fn weight(text: &str) -> Result<f64, String> {
+    let weight = text.trim().parse().ok().filter(|weight| (0.001..=1e6).contains(weight));
+    weight.ok_or("a weight is a number from 0.001 to 1000000".to_owned())
+}
+
 pub fn id(text: &str) -> Result<Uuid, String> {
     text.trim()
         .parse()

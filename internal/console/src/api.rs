@@ -9,6 +9,7 @@ mod flow;
 pub(crate) mod health;
 pub(crate) mod schedules;
 pub(crate) mod tasks;
+pub(crate) mod tenants;
 mod workers;
 
 use axum::{Json, Router, routing::get};
@@ -23,6 +24,7 @@ pub(crate) fn routes(prefix: &str) -> Router<Console> {
         bulk::routes,
         dead::routes,
         flow::routes,
+        tenants::routes,
         workers::routes,
         schedules::routes,
         events::routes,

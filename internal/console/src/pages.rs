@@ -15,6 +15,7 @@ mod schedules;
 mod subscriptions;
 mod task;
 mod tasks;
+mod tenants;
 mod workers;
 
 use axum::{Router, routing::get};
@@ -32,6 +33,7 @@ pub(crate) fn routes() -> Router<Console> {
         .route("/replays", get(replay::list))
         .route("/replays/{number}", get(replay::page))
         .route("/queues", get(queues::page))
+        .route("/tenants", get(tenants::page))
         .route("/workers", get(workers::page))
         .route("/schedules", get(schedules::list))
         .route("/schedules/{name}", get(schedules::page))

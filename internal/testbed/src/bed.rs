@@ -84,6 +84,19 @@ impl Bed {
         self.run(format!("select postrider._set_limit('{scope}', '{name}', '{changes}')")).await
     }
 
+    /// Changes a tenant's settings; `changes` is a JSON object of columns.
+    pub async fn set_tenant(&self, name: &str, changes: &str) -> Result<()> {
+        self.run(format!("select postrider._set_tenant('{name}', '{changes}')")).await
+    }
+
+    /// Enqueues tasks in one transaction.
+    pub async fn enqueue_all(&self, tasks: impl IntoIterator<Item = NewTask>) -> Result<Vec<Uuid>> {
+        let tasks = Vec::from_iter(tasks);
+        let enqueued =
+            postrider_producer::enqueue_many(&mut *self.pool.acquire().await?, tasks).await?;
+        Ok(enqueued.iter().map(|task| task.id).collect())
+    }
+
     /// Publishes `{"n": n}` for each n, under a topic that no other bed has. `more` adds SQL
     /// arguments.
     pub async fn publish(
@@ -189,10 +202,7 @@ impl Bed {
         task: impl Into<NewTask>,
         copies: usize,
     ) -> Result<Vec<Uuid>> {
-        let tasks = std::iter::repeat_n(task.into(), copies);
-        let enqueued =
-            postrider_producer::enqueue_many(&mut *self.pool.acquire().await?, tasks).await?;
-        Ok(enqueued.iter().map(|task| task.id).collect())
+        self.enqueue_all(std::iter::repeat_n(task.into(), copies)).await
     }
 
     /// Adds tasks that are dead without having run. Their keys, and payloads' `n`, count from 1.

@@ -84,6 +84,8 @@ pub enum Step {
     FailFor(Duration),
     /// Fails, and holds its limits for this long.
     Throttle(Duration),
+    /// Fails, and holds its tenant for this long.
+    ThrottleTenant(Duration),
     /// Succeeds with the name of the compute thread that it ran on, or panics there.
     Compute {
         /// Whether the job panics.
@@ -206,6 +208,9 @@ pub async fn perform(script: Script, ctx: &mut TaskContext<Stage>) -> Result<Val
             Step::Fail(error) => return Err(error.into()),
             Step::FailFor(delay) => return Err(TaskError::retry_after(delay, "not now")),
             Step::Throttle(delay) => return Err(TaskError::throttled(delay, "slow down")),
+            Step::ThrottleTenant(delay) => {
+                return Err(TaskError::tenant_throttled(delay, "slow down"));
+            }
             Step::Compute { panics: true } => {
                 ctx.compute(|| std::panic::resume_unwind(Box::new("as scripted"))).await
             }

@@ -12,6 +12,7 @@ use sqlx::{PgPool, postgres::PgPoolOptions};
 use crate::workloads::{
     audit, bank, flow, notice,
     probe::{self, State},
+    timed,
 };
 
 /// What a worker has if nothing is set.
@@ -127,6 +128,9 @@ impl Role {
                     true => worker.handle_batch(Batching::up_to(BATCH), probe::probe_all),
                     false => worker.handle(probe::probe),
                 };
+                for kind in timed::KINDS {
+                    worker = worker.handle_kind("default", kind, timed::perform);
+                }
                 if audit {
                     worker = worker.schedule(audit::schedule());
                 }

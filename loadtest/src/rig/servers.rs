@@ -122,12 +122,16 @@ pub(crate) async fn start_node(bed: &Bed, arguments: &str) -> Result<Process> {
     Process::spawn(&mut node_command(bed, arguments)?)?.quiet().started().await
 }
 
-/// Enqueues in bulk, with `adjust` applied to each task.
-pub(crate) async fn fill(bed: &Bed, tasks: u64, adjust: impl Fn(NewTask) -> NewTask) -> Result<()> {
+/// Enqueues in bulk, with `adjust` applied to each task and its number.
+pub(crate) async fn fill(
+    bed: &Bed,
+    tasks: u64,
+    adjust: impl Fn(NewTask, u64) -> NewTask,
+) -> Result<()> {
     let mut connection = bed.pool.acquire().await?;
     for first in (0..tasks).step_by(BULK as usize) {
         let batch = (first..tasks.min(first + BULK))
-            .map(|number| adjust(NewTask::new(&Probe { number, due: None })));
+            .map(|number| adjust(NewTask::new(&Probe { number, due: None }), number));
         enqueue_many(&mut connection, batch).await?;
     }
     Ok(())

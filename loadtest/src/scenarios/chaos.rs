@@ -87,8 +87,11 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
     if let Some(size) = options.bundle {
         bed.set_bundle("default", size).await?;
     }
-    let limits =
-        format!(r#"{{"concurrency": {}, "rate": 500, "has_breaker": true}}"#, bank::WIRES_AT_ONCE);
+    let limits = format!(
+        r#"{{"concurrency": {}, "rate": 500, "has_breaker": true, "tenant_concurrency": {}}}"#,
+        bank::WIRES_AT_ONCE,
+        bank::WIRES_OF_A_TENANT
+    );
     bed.set_limit("kind", WIRE, &limits).await?;
     if let Some(safeguard) = options.without {
         bed.run(safeguard.removal()).await?;

@@ -25,6 +25,9 @@ pub(crate) const BUNDLE: u16 = 100;
 const PARTS: u64 = 100;
 /// After a bulk insert, as autovacuum would: a peer's plans depend on fresh statistics.
 const BEFORE_MEASURING: &str = "analyze; checkpoint";
+/// The row whose tasks belong to this many tenants.
+const WITH_TENANTS: &str = "postrider_tenants";
+const TENANTS: u64 = 1000;
 /// The slow contenders get this share of the tasks.
 const SLOW_SHARE: u64 = 5;
 
@@ -63,6 +66,7 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
         eprintln!("round {round} of {}", options.rounds);
         let ours = [
             ("postrider_default", None, tasks, ""),
+            (WITH_TENANTS, None, tasks, ""),
             ("postrider", Some(1), tasks, NO_OP_WORKER),
             ("postrider_bundled", Some(BUNDLE), tasks, NO_OP_WORKER),
             ("postrider_batch", None, tasks, "--batch"),
@@ -115,7 +119,12 @@ pub(crate) async fn drain(
     // A relay's first start declares the queues.
     drop(start_node(bed, "relay").await?);
     let wal_at_first = wal_position(bed).await?;
-    fill(bed, tasks, |task| task).await?;
+    fill(
+        bed,
+        tasks,
+        |task, number| if row == WITH_TENANTS { task.tenant(number % TENANTS) } else { task },
+    )
+    .await?;
     let wal_of_enqueues = wal_position(bed).await? - wal_at_first;
     bed.run(BEFORE_MEASURING).await?;
     let mut worker = start_node(bed, &format!("worker {worker} --expect {tasks}")).await?;

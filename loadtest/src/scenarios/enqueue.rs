@@ -60,7 +60,7 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
         {
             let bed = rig.bed().await?;
             let began = Instant::now();
-            fill(&bed, tasks, |task| task).await?;
+            fill(&bed, tasks, |task, _| task).await?;
             report.add(
                 "postrider_bulk",
                 "per_second",

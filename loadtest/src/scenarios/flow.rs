@@ -46,7 +46,7 @@ async fn rate(rig: &Rig, report: &mut Report) -> Result<()> {
     let bed = rig.bed().await?;
     bed.set_limit("kind", "probe", &format!(r#"{{"rate": {RATE}}}"#)).await?;
     let _fleet = fleet(&bed).await?;
-    fill(&bed, RATE * RATE_SECONDS, |task| task).await?;
+    fill(&bed, RATE * RATE_SECONDS, |task, _| task).await?;
     expect_finished_once(&bed, RATE * RATE_SECONDS).await?;
 
     let row = format!("rate_of_{RATE}");

@@ -21,7 +21,7 @@ pub(crate) struct Options {
 pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
     let bed = rig.bed().await?;
     let (relay, worker) = (start_node(&bed, "relay").await?, start_node(&bed, "worker").await?);
-    fill(&bed, 100, |task| task).await?;
+    fill(&bed, 100, |task, _| task).await?;
     expect_finished_once(&bed, 100).await?;
 
     eprintln!("idling for {:?}", options.length);

@@ -59,7 +59,7 @@ async fn full_worker(rig: &Rig) -> Result<f64> {
     bed.enqueue(NewTask::new(&Hang)).await?;
     await_line(&mut full, HANGING).await?;
     let _idle = start_node(&bed, "worker").await?;
-    fill(&bed, 200, |task| task).await?;
+    fill(&bed, 200, |task, _| task).await?;
     bed.until_succeeded(200).await?;
     bed.get("select date_part('epoch', max(started_at - available_at)) from postrider.attempts")
         .await
@@ -69,7 +69,7 @@ async fn full_worker(rig: &Rig) -> Result<f64> {
 async fn purged_queue(rig: &Rig) -> Result<f64> {
     let bed = rig.bed().await?;
     let _relay = start_node(&bed, "relay").await?;
-    fill(&bed, TASKS, |task| task).await?;
+    fill(&bed, TASKS, |task, _| task).await?;
     bed.until_published().await?;
     bed.broker().await?.purge("queue.default").await?;
     let _worker = start_node(&bed, "worker").await?;
@@ -84,7 +84,7 @@ async fn server_fault(rig: &Rig, fault: &str, server: &str) -> Result<f64> {
     // RabbitMQ can leave a queue without a leader if it is killed just after declaring it.
     tokio::time::sleep(Duration::from_secs(2)).await;
     worker.signal(Signal::STOP)?;
-    fill(&bed, TASKS, |task| task).await?;
+    fill(&bed, TASKS, |task, _| task).await?;
     bed.until_published().await?;
     rig.stack.run(&[fault, server]).await?;
     worker.signal(Signal::CONT)?;

@@ -54,7 +54,7 @@ async fn drains(rig: &Rig, tasks: u64, report: &mut Report) -> Result<()> {
     eprintln!("making {tasks} finished and {tasks} scheduled tasks");
     large.set_bundle("default", BUNDLE).await?;
     drain(rig, &large, &mut Report::default(), "history", tasks, NO_OP_WORKER).await?;
-    fill(&large, tasks, |task| task.delay(WEEK)).await?;
+    fill(&large, tasks, |task, _| task.delay(WEEK)).await?;
 
     // The small drains come before, between and after the large ones.
     for large_run in [Some(("postrider_large", 1)), Some(("postrider_bundled_large", BUNDLE)), None]

@@ -40,7 +40,7 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
         let (began, handled_before) = (Instant::now(), rounds_handled(&workers));
         while began.elapsed() < period {
             if enqueued < rounds_handled(&workers) + ROUNDS_AHEAD {
-                fill(&bed, ROUND, |task| task).await?;
+                fill(&bed, ROUND, |task, _| task).await?;
                 enqueued += 1;
             } else {
                 sleep(Duration::from_millis(20)).await;

@@ -16,13 +16,16 @@ const STREAMS: i32 = 50;
 /// The kind of the transfers that are under a fleet-wide limit.
 pub(crate) const WIRE: &str = "wire";
 pub(crate) const WIRES_AT_ONCE: u32 = 5;
+pub(crate) const WIRES_OF_A_TENANT: u32 = 2;
+/// Half of the accounts belong to these tenants, and the others to none.
+const TENANTS: i32 = 4;
 
 /// What handlers write has no unique constraint, which could hide a double.
 pub(crate) const TABLES: &str = "
     create table accounts (id integer primary key, balance bigint not null);
     insert into accounts select generate_series(0, 9999), 0;
     create table transfers (id bigint, source integer, target integer, amount bigint, not_before timestamptz,
-        is_wire boolean, stream integer, place bigint, is_announced boolean);
+        is_wire boolean, stream integer, place bigint, is_announced boolean, tenant integer);
     create table streams as select generate_series(0, 49) as id, 0::bigint as length;
     create table postings (transfer_id bigint, began timestamptz, at timestamptz default clock_timestamp());
     create table sightings (transfer_id bigint, at timestamptz default clock_timestamp());";
@@ -154,6 +157,13 @@ impl Teller {
             NewTask::new(&transfer)
         };
         task = task.key(transfer.id);
+        let tenant = Some(source % (2 * TENANTS)).filter(|tenant| *tenant < TENANTS);
+        if let Some(tenant) = tenant {
+            task = task.tenant(tenant);
+        }
+        if self.one_in(5) {
+            task = task.priority(self.random.u8(1..=5));
+        }
         if let Some(stream) = stream {
             task = task.ordering_key(stream);
         }
@@ -177,7 +187,7 @@ impl Teller {
         // the enqueues.
         let order = sqlx::query(
             "with stream as (update streams set length = length + 1 where id = $7 returning length)
-            insert into transfers values ($1, $2, $3, $4, $5::timestamptz, $6, $7, (table stream), $8)",
+            insert into transfers values ($1, $2, $3, $4, $5::timestamptz, $6, $7, (table stream), $8, $9)",
         );
         let order = order
             .bind(transfer.id)
@@ -189,6 +199,7 @@ impl Teller {
             .bind(is_wire)
             .bind(stream)
             .bind(is_announced)
+            .bind(tenant)
             .execute(&mut *tx)
             .await?;
         if rolls_back {

@@ -9,6 +9,20 @@ language sql stable as $$
     end
 $$;
 
+create or replace function _tenant_problem(tenant text) returns text
+language sql immutable as $$
+    select case when octet_length(tenant) not between 1 and 512
+        then 'tenant must be 1 to 512 bytes'
+    end
+$$;
+
+create or replace function _priority_problem(priority integer) returns text
+language sql immutable as $$
+    select case when priority not between 1 and 5
+        then 'priority must be from 1 (first) to 5 (last)'
+    end
+$$;
+
 create or replace function _time_problem(what text, instant timestamptz) returns text
 language sql immutable as $$
     select case when instant not between '1970-01-01 00:00+00' and '9999-01-01 00:00+00'

@@ -46,7 +46,21 @@ comment on table _permit is
 comment on table _gate_hold is
     'Until when a throttled handler has stopped a limit.';
 comment on table _held is
-    'Ready sets: due tasks that wait for a limit, or for one named worker.';
+    'The entries of ready sets: tasks that wait in PostgreSQL until a worker chooses them.';
+comment on table _ready_set is
+    'Each ready set''s state, and how much run time its tenant has had.';
+comment on table _notice is
+    'Ready sets that have gained entries, until a sync marks them ready.';
+comment on table _queue_clock is
+    'For each priority of a queue, the usage at which a tenant that was idle starts.';
+comment on table _run_time is
+    'How long the tasks of a kind have run lately, if they came from ready sets.';
+comment on table _tenant is
+    'The tenants that an operator has given a weight or paused.';
+comment on table _tenant_hold is
+    'Until when a throttled handler has stopped a tenant''s tasks of a kind.';
+comment on table _tenant_bucket is
+    'Where each tenant stands under a limit''s rate for tenants.';
 comment on table _handout is
     'What a worker last took from a queue''s ready sets, if it asks again.';
 comment on table _turn is

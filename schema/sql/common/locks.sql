@@ -49,3 +49,9 @@ create or replace function _sync_lock(lease_id uuid, queue_name text) returns bi
 language sql immutable as $$
     select hashtextextended(queue_name || lease_id::text, 0)
 $$;
+
+-- Whoever holds this lock is the only one to choose from a queue's ready sets, or to change them.
+create or replace function _choice_lock(queue_name text) returns bigint
+language sql immutable as $$
+    select hashtextextended(queue_name, 1886351995)
+$$;

@@ -20,10 +20,17 @@ begin
             (8, '_remove_queue', '_set_queue'),
             (9, '_commit', '_complete'),
             (9, '_commit_batch', '_complete'),
-            (9, '_list_queues', '_queues')
+            (9, '_list_queues', '_queues'),
+            (10, '_set_tenant', '_set_queue'),
+            (10, '_prioritize_tasks', '_reschedule_tasks'),
+            (10, '_tenants', '_flow'),
+            (10, '_starving_priorities', '_flow'),
+            (10, '_why_waiting', '_flow')
         ),
         new_column (since, name, older) as (values
-            (7, 'metadata', 'correlation_id')
+            (7, 'metadata', 'correlation_id'),
+            (10, 'tenant', 'correlation_id'),
+            (10, 'priority', 'queue')
         ),
         inherited (privilege, acl) as (
             select format('execute on function %I', n.name), p.proacl

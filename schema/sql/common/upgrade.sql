@@ -5,8 +5,8 @@
 do $$
 declare
     relations text[] :=
-        '{_live, _finished, _run, _cancel_request, _replay, _replay_task, _queue, tasks,
-        attempts}';
+        '{_live, _finished, _run, _cancel_request, _replay, _replay_task, _queue, _held, _handout,
+        _gate, _permit, tasks, attempts}';
     relation text;
     give_up_at timestamptz := clock_timestamp() + interval '1 minute';
 begin

@@ -47,11 +47,11 @@ $$;
 --   needs_slot        it may not wait; ask again when a slot is free
 --   quarantine        it was lost twice; ask again as `admitted` once it may run here
 -- Entries that are stale, early, expired, behind a running task or for another worker are dealt
--- with here, and get no status.
+-- with here, and get no status. Neither does the ticket of a ranked task, which is only a wake-up.
 create or replace function _claim(
     worker _worker, task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[],
     -- The default is for a sync of release 1 that is under way during the upgrade.
-    room _room default (2147483647, 0, 0, '{}')::_room
+    room _room default (2147483647, 0, 0, '{}', null, 0)::_room, is_chosen boolean default false
 ) returns table (attempt_id uuid, status text, task _live)
 language plpgsql as $$
 declare
@@ -70,7 +70,7 @@ begin
             id, dispatch, attempt_id, admitted, place), lateral (
             select l.ctid as row_id from _live l
             where l.id = t.id and l.dispatch = t.dispatch and l.attempt_id is null
-                and not l.awaits_turn
+                and not l.awaits_turn and (is_chosen or not _is_ranked(l.tenant, l.priority))
                 and l.available_at <= moment and (l.expires_at is null or l.expires_at > moment)
                 and (l.losses < 2 or t.admitted) and ((l.shard).worker <> worker.name) is not true
                 and (l.follows is null or not _may_run(l.follows))
@@ -106,6 +106,7 @@ begin
             id, dispatch, attempt_id, admitted, place), lateral (
             select l as task from _live l
             where l.id = t.id and l.dispatch = t.dispatch and not l.awaits_turn
+                and (is_chosen or not _is_ranked(l.tenant, l.priority))
                 and (l.attempt_id is null
                     or (l.attempt_id = t.attempt_id and l.started_at <> moment))
             offset 0
@@ -137,9 +138,8 @@ begin
             end if;
             status := 'busy';
         elsif (task.shard).worker <> worker.name then
-            continue when (_join_ready_sets(
-                array[task.id], array[task.dispatch], array[task.kind])).busy is null;
-            status := 'busy';
+            perform _enter_ready_sets(array[_dispatch_of(task)]);
+            continue;
         elsif entry.place > room.slots then
             status := 'needs_slot';
         elsif task.losses < 2 or entry.admitted then

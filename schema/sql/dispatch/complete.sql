@@ -19,19 +19,27 @@ returns boolean
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     row_id tid;
-    is_awaited boolean;
+    archives_now boolean;
 begin
     if current_setting('postrider.task_id', true) is distinct from task::text then
         raise invalid_transaction_state
             using message = 'the handler ended the task''s transaction itself';
     end if;
-    update _live set committed_at = clock_timestamp(), result = new_result, attempt_trace = trace
-    where id = task and attempt_id = fence
-    -- Another task may be waiting for its turn or its key.
-    returning ctid, ordering_key is not null or key_ttl < '1 hour', _expect_commit()
-    into row_id, is_awaited;
-    if is_awaited then
-        perform _archive(array[_new_transition(row_id, 'succeeded')]);
+    if current_setting('transaction_isolation') = 'serializable' then
+        -- An update may write to index pages that other handlers have read, and so fail them.
+        select ctid, true, _expect_commit() into row_id, archives_now
+        from _live where id = task and attempt_id = fence for update;
+    else
+        update _live
+        set committed_at = clock_timestamp(), result = new_result, attempt_trace = trace
+        where id = task and attempt_id = fence
+        -- Another task may be waiting for its turn or its key.
+        returning ctid, ordering_key is not null or key_ttl < '1 hour', _expect_commit()
+        into row_id, archives_now;
+    end if;
+    if archives_now then
+        perform _archive(array[
+            _new_transition(row_id, 'succeeded', result => new_result, attempt_trace => trace)]);
     end if;
     return row_id is not null;
 end $$;

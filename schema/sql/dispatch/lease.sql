@@ -48,7 +48,7 @@ begin
         _hear_cancels(lease_id), 'queues', (
             select json_object_agg(q.name, json_build_object(
                 'is_paused', q.paused_at is not null, 'concurrency', q.worker_concurrency,
-                'has_line', (select min(kind) from _held where queue = q.name) is not null))
+                'has_line', _has_ready_sets(w, q.name)))
             from _queue q where q.name = any(w.queues))) end;
 end $$;
 

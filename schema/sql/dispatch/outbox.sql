@@ -47,6 +47,42 @@ begin
         coalesce(floor(slowest * 0.004), case when tasks < 100 then 1 end)));
 end $$;
 
+-- Puts those of the taken rows straight into ready sets that workers would only pass on to one, and
+-- returns the others. Under a limit, that is worth the look only in a flood.
+create or replace function _divert_to_ready_sets(taken _outbox[]) returns _outbox[]
+language plpgsql as $$
+declare
+    moment timestamptz := clock_timestamp();
+    q record;
+    kinds text[];
+    entered _dispatch[] := '{}';
+begin
+    for q in
+        select t.queue collate "default" as name, count(*) as tasks, exists (
+            select from _queue where name = t.queue collate "default" and shortest_first)
+                as is_whole
+        from unnest(taken) t group by t.queue
+    loop
+        continue when not q.is_whole and q.tasks < 100;
+        kinds := array(
+            select distinct unnest(_limited_kinds(q.name, w.kinds)) from _working() w
+            where q.name = any(w.queues));
+        continue when not q.is_whole and kinds = '{}';
+        entered := entered || _enter_ready_sets(
+            array(select (task_id, dispatch, null, null, null)::_dispatch from unnest(taken)
+                where queue = q.name and deliver_at <= moment),
+            case when not q.is_whole then kinds end);
+    end loop;
+    if entered = '{}' then
+        return taken;
+    end if;
+    -- These leave with the next batch, and find their entries there already.
+    perform _wake_workers(entered);
+    return array(
+        select t from unnest(taken) t
+        where (t.task_id, t.dispatch) not in (select task_id, dispatch from unnest(entered)));
+end $$;
+
 -- Removes up to `share` due rows from one queue or, without one, from each but the skipped. The
 -- caller commits only after the broker's confirms, so a crash or a rollback puts them back.
 create or replace function _take_outbox(
@@ -83,6 +119,9 @@ begin
     -- What this sends leaves with the next batch, since a ticket must not arrive before the commit.
     if keys is not null then
         perform _send_next_turns(keys);
+    end if;
+    if cardinality(rows_taken) >= 100 or (select true from _queue where shortest_first limit 1) then
+        rows_taken := _divert_to_ready_sets(rows_taken);
     end if;
     return query
     with size as materialized (

@@ -48,10 +48,13 @@ create or replace function _awaited(task_ids uuid[], dispatches bigint[]) return
 language sql stable as $$
     select waiting.* from unnest(task_ids, dispatches) t (id, dispatch), lateral (
         select l.id, l.dispatch, l.queue, l.available_at, null::text from _live l
-        where l.id = t.id and l.dispatch = t.dispatch and l.attempt_id is null and (
-            select true from _held h
-            where (h.queue, h.kind, h.since, h.task_id, h.dispatch) =
-                (l.queue, l.kind, l.available_at, l.id, l.dispatch)) is null
+        where l.id = t.id and l.dispatch = t.dispatch and l.attempt_id is null
+            and not _is_ranked(l.tenant, l.priority) and (
+                select true from _held h
+                where (h.queue, h.kind, h.priority, h.tenant, h.worker, h.since, h.task_id,
+                    h.dispatch)
+                    = (l.queue, l.kind, l.priority, '', coalesce((l.shard).worker, ''),
+                        l.available_at, l.id, l.dispatch)) is null
         offset 0
     ) waiting
 $$;

@@ -60,7 +60,7 @@ begin
             return e;
         when 'skipped', 'dead', 'cancelled' then
             e.state := s.outcome;
-        when 'failed', 'throttled' then
+        when 'failed', 'throttled', 'tenant_throttled' then
             e.outcome := case when exhausted then 'dead' else 'retried' end;
             e.state := case when exhausted then 'dead' else 'pending' end;
             e.due := moment + coalesce(
@@ -93,7 +93,6 @@ language plpgsql as $$
 declare
     dispatches _dispatch[];
     unstarted _dispatch[];
-    kinds text[];
 begin
     with pending as (
         update _live l set
@@ -117,15 +116,14 @@ begin
             last_error = coalesce(e.error, l.last_error)
         from unnest(transitions) e
         where l.ctid = e.row_id and e.state = 'pending'
-        returning _dispatch_of(l) as sent, l.kind, e.outcome = 'unstarted' as is_unstarted
+        returning _dispatch_of(l) as sent, e.outcome = 'unstarted' as is_unstarted
     )
-    select array_agg(sent), array_agg(sent) filter (where is_unstarted), array_agg(distinct kind)
-    into dispatches, unstarted, kinds from pending;
+    select array_agg(sent), array_agg(sent) filter (where is_unstarted)
+    into dispatches, unstarted from pending;
     perform _send(dispatches);
     -- Their new tickets wake idle workers. A ready set keeps their place ahead of later tickets.
     if unstarted is not null then
-        perform _join_ready_sets(array_agg(task_id), array_agg(dispatch), kinds)
-        from unnest(unstarted);
+        perform _enter_ready_sets(unstarted);
     end if;
 end $$;
 
@@ -152,10 +150,14 @@ begin
     ) locked;
 
     if not all_succeeded then
-        perform _throttle_limits(l.queue, l.kind, max(s.delay))
+        perform case s.outcome
+            when 'throttled' then _throttle_limits(l.queue, l.kind, max(s.delay))
+            else _throttle_tenant(coalesce(l.tenant, ''), l.kind, max(s.delay))
+        end
         from unnest(reports) s, lateral (
             select * from _live t where t.id = s.task_id and t.attempt_id = s.attempt_id offset 0) l
-        where s.outcome = 'throttled' group by l.queue, l.kind;
+        where s.outcome in ('throttled', 'tenant_throttled')
+        group by s.outcome, l.queue, l.kind, l.tenant;
 
         insert into _attempt (
             id, task_id, number, outcome, kind, queue, worker_name, error_code, error,

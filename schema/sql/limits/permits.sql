@@ -6,6 +6,15 @@ language sql stable as $$
     where restricts and (kinds && kind_names or scope = 'queue' and name = queue_name)
 $$;
 
+-- Those of a worker's kinds that are under a limit in a queue.
+create or replace function _limited_kinds(queue_name text, kind_names text[]) returns text[]
+language plpgsql stable as $$
+begin
+    return array(
+        select kind from _limits_of(queue_name, kind_names) g, unnest(kind_names) kind
+        where g.scope = 'queue' or kind = any(g.kinds));
+end $$;
+
 create or replace function _throttled_until(gate integer) returns timestamptz
 language sql stable as $$
     select nullif(greatest(max(until), now()), now()) from _gate_hold where gate_id = gate
@@ -108,7 +117,7 @@ begin
             return;
         end if;
         moment := clock_timestamp();
-        if g.has_breaker or s.permits + room > g.concurrency then
+        if g.has_breaker or s.permits + room > g.concurrency or _limits_tenants(g) then
             s := _sweep_permits(g, s, queue_name, unclaimed);
         end if;
         max_running := least(g.concurrency, case when g.has_breaker then (s.breaker).slots end);
@@ -136,24 +145,37 @@ begin
     end loop;
 end $$;
 
--- Charges limits for attempts that `_allowance` has made room for.
+-- Charges limits for the tasks of one kind among those `taken`, and returns how many there are.
 create or replace function _take_permits(
-    queue_name text, kind_name text, task_ids uuid[], attempt_ids uuid[]
-) returns void
+    queue_name text, kind_name text, taken _choice[], spare_ids uuid[]
+) returns integer
 language plpgsql as $$
 declare
     g _gate;
     needs_permits boolean;
+    task_ids uuid[];
+    attempt_ids uuid[];
+    tenants text[];
 begin
+    select array_agg(c.task_id), array_agg(spare_ids[c.ordinality]), array_agg(c.tenant)
+    into task_ids, attempt_ids, tenants
+    from unnest(taken) with ordinality c where c.kind = kind_name;
+    if task_ids is null then
+        return 0;
+    end if;
     for g in select * from _limits_of(queue_name, array[kind_name]) order by id loop
-        needs_permits := g.concurrency is not null or g.has_breaker;
+        needs_permits := g.concurrency is not null or g.has_breaker or _limits_tenants(g);
         update _gate_state set
             tokens = greatest(tokens - cardinality(task_ids), 0),
             permits = case when needs_permits then permits + cardinality(task_ids) else 0 end
         where gate_id = g.id;
         if needs_permits then
-            insert into _permit (gate_id, task_id, attempt_id) select g.id, *
-            from unnest(task_ids, attempt_ids);
+            insert into _permit (gate_id, task_id, attempt_id, tenant)
+            select g.id, * from unnest(task_ids, attempt_ids, tenants);
+        end if;
+        if _limits_tenants(g) then
+            perform _charge_tenant_rates(g, tenants);
         end if;
     end loop;
+    return cardinality(task_ids);
 end $$;

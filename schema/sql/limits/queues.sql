@@ -10,12 +10,16 @@ create or replace function _set_queue(queue_name text, changes jsonb) returns vo
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 begin
     perform _expect_queue(queue_name);
-    update _queue q set (bundle, has_own_bundle, worker_concurrency, max_backlog) = (
+    update _queue q set (bundle, has_own_bundle, worker_concurrency, max_backlog, shortest_first)
+        = (
         select coalesce(bundle, 1),
             coalesce(jsonb_typeof(changes -> 'bundle') = 'number', q.has_own_bundle),
-            worker_concurrency, max_backlog
+            worker_concurrency, max_backlog, shortest_first is true
         from jsonb_populate_record(q, changes))
     where name = queue_name;
+    if changes -> 'shortest_first' = 'true' then
+        perform _recall_run_times(queue_name);
+    end if;
     if changes ? 'max_backlog' then
         perform _enforce_caps();
     end if;
@@ -40,14 +44,17 @@ $$;
 create or replace function _list_queues() returns table (
     name text, bundle integer, paused_at timestamptz, workers bigint, slots bigint,
     worker_concurrency integer, global_concurrency integer, rate double precision, burst integer,
-    max_backlog integer, is_full boolean, announce_dead boolean, bundle_auto boolean
+    max_backlog integer, is_full boolean, announce_dead boolean, bundle_auto boolean,
+    shortest_first boolean,
+    tenant_concurrency integer, tenant_rate double precision, tenant_overrides jsonb
 )
 language sql stable security definer set search_path = postrider, pg_temp as $$
     select q.name, q.bundle, q.paused_at,
         (select count(*) from _working() w where q.name = any(w.queues)), _slots(q.name),
         q.worker_concurrency, g.concurrency, g.rate, g.burst, q.max_backlog,
         exists (select from _full_queue f where f.name = q.name), g.announces_dead is true,
-        not q.has_own_bundle
+        not q.has_own_bundle, q.shortest_first, g.tenant_concurrency, g.tenant_rate,
+        coalesce(g.tenant_overrides, '{}')
     from _queue q left join _gate g on g.scope = 'queue' and g.name = q.name order by q.name
 $$;
 
@@ -74,7 +81,11 @@ begin
     ),
     unsent as (delete from _outbox where queue = queue_name and ordering_key is null returning 1),
     shipped as (delete from _shipment where queue = queue_name returning 1),
-    ready as (delete from _held where queue = queue_name),
+    entries as (delete from _held where queue = queue_name),
+    noticed as (delete from _notice where queue = queue_name),
+    ready as (delete from _ready_set where queue = queue_name),
+    clocked as (delete from _queue_clock where queue = queue_name),
+    timed as (delete from _run_time where queue = queue_name),
     limited as (delete from _gate where scope = 'queue' and name = queue_name returning 1),
     capped as (delete from _full_queue where name = queue_name),
     known as (delete from _queue where name = queue_name returning 1)

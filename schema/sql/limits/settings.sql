@@ -1,6 +1,7 @@
 -- What operators set on limits, and what they see of them.
 
--- Sets the columns that `changes` names. A limit that has nothing left to do goes.
+-- Sets the columns that `changes` names or, with a `tenant` among them, that tenant's overrides.
+-- A limit that has nothing left to do goes.
 create or replace function _set_limit(limit_scope text, limit_name text, changes jsonb) returns void
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
@@ -12,7 +13,13 @@ begin
     values (limit_scope, limit_name,
         case when limit_scope = 'kind' then array[limit_name] else '{}' end)
     on conflict (scope, name) do update set name = excluded.name returning * into was;
-    g := jsonb_populate_record(was, changes);
+    if changes ? 'tenant' then
+        g := was;
+        g.tenant_overrides := _override(
+            was.tenant_overrides, changes ->> 'tenant', changes - 'tenant');
+    else
+        g := jsonb_populate_record(was, changes);
+    end if;
     if g.burst is not null and g.rate is null then
         perform _refuse('a burst needs a rate');
     elsif limit_scope = 'limit' and g.kinds = '{}' and was.kinds = '{}' then
@@ -22,10 +29,18 @@ begin
     update _gate set
         kinds = g.kinds, concurrency = g.concurrency, rate = g.rate, burst = g.burst,
         has_breaker = g.has_breaker, dead_holds_key = g.dead_holds_key,
-        announces_dead = g.announces_dead,
+        announces_dead = g.announces_dead, tenant_concurrency = g.tenant_concurrency,
+        tenant_rate = g.tenant_rate, tenant_overrides = g.tenant_overrides,
         paused_at = case when g.paused_at is not null then coalesce(was.paused_at, now()) end
     where id = g.id returning * into g;
 
+    if _limits_tenants(was) then
+        perform _rouse_tenants(null);
+    end if;
+    if changes ? 'tenant_rate' then
+        delete from _tenant_bucket
+        where gate_id = g.id and tenant = coalesce(changes ->> 'tenant', tenant);
+    end if;
     if changes -> 'paused_at' = 'null' then
         delete from _gate_hold where gate_id = g.id;
     end if;
@@ -36,9 +51,12 @@ begin
     end if;
 
     -- Tasks that are running already count against a new limit.
-    if g.concurrency is not null and (was.concurrency is null or g.kinds <> was.kinds) then
-        insert into _permit (gate_id, attempt_id, task_id)
-        select g.id, l.attempt_id, l.id from _claim_batch b, _still_running(b) l
+    if g.concurrency is not null and (was.concurrency is null or g.kinds <> was.kinds)
+        or _limits_tenants(g) and (not _limits_tenants(was) or g.kinds <> was.kinds)
+    then
+        insert into _permit (gate_id, attempt_id, task_id, tenant)
+        select g.id, l.attempt_id, l.id, coalesce(l.tenant, '')
+        from _claim_batch b, _still_running(b) l
         where l.kind = any(g.kinds) or limit_scope = 'queue' and l.queue = limit_name
         on conflict do nothing;
     end if;
@@ -66,11 +84,13 @@ create or replace function _limits() returns table (
     scope text, name text, kinds text[], global_concurrency integer, rate double precision,
     burst integer, paused_at timestamptz, held_until timestamptz, breaker text,
     dead_holds_key boolean, running bigint, waiting bigint, longest_wait double precision,
-    announce_dead boolean
+    announce_dead boolean, tenant_concurrency integer, tenant_rate double precision,
+    tenant_overrides jsonb
 )
 language sql stable security definer set search_path = postrider, pg_temp as $$
     with ready as materialized (
-        select queue, kind, count(*) as tasks, min(since) as since from _held group by 1, 2)
+        select queue, kind, count(*) as tasks, min(since) as since from _held
+        where since <= now() group by 1, 2)
     select g.scope, g.name, g.kinds, g.concurrency, g.rate, g.burst, g.paused_at,
         _throttled_until(g.id),
         (select state from _breakers() where kind = g.name and g.scope = 'kind'), g.dead_holds_key,
@@ -79,7 +99,7 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
             where p.gate_id = g.id
                 and p.attempt_id = (select attempt_id from _live where id = p.task_id)) end,
         coalesce(totals.tasks, 0)::bigint, date_part('epoch', now() - totals.since),
-        g.announces_dead
+        g.announces_dead, g.tenant_concurrency, g.tenant_rate, coalesce(g.tenant_overrides, '{}')
     from _gate g, lateral (
         select sum(tasks) as tasks, min(since) as since from ready
         where kind = any(g.kinds) or g.scope = 'queue' and queue = g.name

@@ -38,6 +38,29 @@ begin
     busy := locked.busy;
 end $$;
 
+create or replace function _prioritize_tasks(
+    action_id bigint, task_ids uuid[], new_priority integer, out changed integer, out busy uuid[]
+)
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    locked record := _lock_live(task_ids);
+    row_ids tid[] := array(
+        select ctid from _live where ctid = any(locked.pending) and priority <> new_priority);
+    dispatches _dispatch[];
+begin
+    perform _refuse(_priority_problem(new_priority));
+    perform _mark_tasks(action_id, array(select id from _live where ctid = any(row_ids)));
+    perform _unsend(row_ids);
+    with moved as (
+        update _live l set priority = new_priority, dispatch = dispatch + 1
+        where ctid = any(row_ids) returning _dispatch_of(l) as sent, awaits_turn
+    )
+    select array_agg(sent) into dispatches from moved where not awaits_turn;
+    perform _send(dispatches);
+    changed := cardinality(row_ids);
+    busy := locked.busy;
+end $$;
+
 create or replace function _reschedule_tasks(
     action_id bigint, task_ids uuid[], planned timestamptz, out changed integer, out busy uuid[]
 )

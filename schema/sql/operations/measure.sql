@@ -44,7 +44,17 @@ begin
                 as started, max(t.timeout) filter (where t.attempt_id is not null) as timeout
         from _live t where t.scheduled_at <= horizon and t.committed_at is null group by 1, 2
     ) l full join _dead_counts() d using (queue, kind) as pair
-    left join (select h.queue, h.kind, count(*) as tasks from _held h group by 1, 2) ready
+    left join (
+        -- An entry that waits only for its turn at a slot is not held.
+        select e.queue, e.kind, sum(tasks)::bigint as tasks from (
+            select h.queue, h.kind, count(*) as tasks, h.worker <> '' or h.tenant in (
+                select name from _tenant where paused_at is not null
+                union select tenant from _tenant_hold where until > moment) as is_stopped
+            from _held h where h.since <= moment group by 1, 2, 4
+        ) e (queue, kind, tasks, is_stopped)
+        where is_stopped or exists (select from _limits_of(e.queue, array[e.kind]))
+        group by 1, 2
+    ) ready
         on ready.queue = pair.queue and ready.kind = pair.kind;
 end $$;
 

@@ -81,9 +81,15 @@ begin
         returning gate_id
     loop
         delete from _permit where gate_id = gone;
+        delete from _tenant_bucket where gate_id = gone;
     end loop;
     delete from _gate_hold where ctid =
         any(array(select ctid from _gate_hold where until < now() for update skip locked));
+    delete from _tenant_hold where ctid =
+        any(array(select ctid from _tenant_hold where until < now() for update skip locked));
+    delete from _tenant_bucket where ctid = any(array(
+        select ctid from _tenant_bucket where next_at < now() - interval '1 minute'
+        for update skip locked));
     delete from _handout where ctid = any(array(
         select ctid from _handout h where not exists (select from _worker where id = h.lease_id)
         for update skip locked));
@@ -110,7 +116,9 @@ declare
     has_more_tasks boolean := _prune_tasks(cutoff, 5000);
     has_more_runs boolean := _prune_runs(cutoff, 5000);
     has_more_keys boolean := _prune_debounces(5000);
+    has_more_sets boolean := _prune_ready_sets(5000);
 begin
     perform _prune_flow();
-    return _prune_operations(cutoff, 5000) or has_more_tasks or has_more_runs or has_more_keys;
+    return _prune_operations(cutoff, 5000) or has_more_sets
+        or has_more_tasks or has_more_runs or has_more_keys;
 end $$;

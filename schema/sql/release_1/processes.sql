@@ -19,6 +19,7 @@ language sql security definer set search_path = postrider, pg_temp as $$
             when 'quarantine' then 'outcast'
             when 'ready_set' then 'line'
             when 'handed_back' then 'line'
+            when 'contested' then 'line'
             when 'cancelled' then 'lost'
             when 'no_ready_set' then 'no_line'
             else s.status

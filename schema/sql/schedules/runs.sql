@@ -11,6 +11,8 @@ end $$;
 create or replace function _tasks_problem(definition jsonb) returns text language sql stable as $$
     select coalesce(
         _definition_problem(_definition_in(definition -> 'task')),
+        _tenant_problem(definition #>> '{task,tenant}'),
+        _priority_problem((definition #>> '{task,priority}')::integer),
         (select part || ': ' || problem
             from unnest('{on_dead, then}'::text[]) part,
                 _definition_problem(_definition_in(definition -> part)) problem

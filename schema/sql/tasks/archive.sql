@@ -48,7 +48,7 @@ begin
             correlation_id, metadata, created_at, scheduled_at, available_at, expires_at,
             finished_at, max_attempts, backoff_base, backoff_cap, jitter, timeout, on_dead,
             dispatch, attempt, attempt_id, worker_name, started_at, traceparent, tracestate,
-            attempt_trace, last_error_code, last_error, shard, origin)
+            attempt_trace, last_error_code, last_error, shard, origin, tenant, priority)
         select
             l.id, e.state, l.kind, l.queue, l.key, l.ordering_key, l.key_ttl, l.payload,
             coalesce(l.result, e.result), l.parent_id, l.correlation_id, l.metadata, l.created_at,
@@ -58,7 +58,7 @@ begin
             l.tracestate,
             case when l.committed_at is null then e.attempt_trace else l.attempt_trace end,
             case when e.error is null then l.last_error_code else e.error_code end,
-            coalesce(e.error, l.last_error), l.shard, l.origin
+            coalesce(e.error, l.last_error), l.shard, l.origin, l.tenant, l.priority
         from unnest(transitions) e join _live l on l.ctid = e.row_id
         where e.state <> 'pending'
         returning id, key is not null and state <> 'dead' as has_key,
@@ -123,14 +123,14 @@ begin
             id, kind, queue, payload, key, key_ttl, max_attempts, backoff_base, backoff_cap, jitter,
             timeout, on_dead, created_at, scheduled_at, available_at, expires_at, dispatch, attempt,
             forgiven, ordering_key, awaits_turn, parent_id, correlation_id, metadata, traceparent,
-            tracestate, attempt_trace, last_error_code, last_error, shard, origin)
+            tracestate, attempt_trace, last_error_code, last_error, shard, origin, tenant, priority)
         select
             id, kind, coalesce(to_queue, queue), coalesce(new_payload, payload), key, key_ttl,
             max_attempts, backoff_base, backoff_cap, jitter, timeout, on_dead,
             created_at, least(scheduled_at, moment), moment, expires_at, dispatch + 1, attempt,
             attempt, ordering_key, ordering_key is not null,
             parent_id, correlation_id, metadata, traceparent, tracestate, attempt_trace,
-            last_error_code, last_error, shard, origin
+            last_error_code, last_error, shard, origin, tenant, priority
         from dead
         returning id, attempt, awaits_turn, created_at, _dispatch_of(l) as sent
     )

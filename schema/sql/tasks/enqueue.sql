@@ -28,7 +28,7 @@ begin
             return;
         end if;
     end if;
-    if t.ordering_key is null then
+    if t.ordering_key is null and _is_ranked(t.tenant, t.priority) is not true then
         perform _insert_task(t);
     else
         -- Its key is taken already, so it is no duplicate of itself.
@@ -110,7 +110,9 @@ create or replace function enqueue(
     ordering_key text default null,
     metadata jsonb default null,
     debounce interval default null,
-    debounce_max interval default null
+    debounce_max interval default null,
+    tenant text default null,
+    priority integer default null
 ) returns uuid
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
@@ -121,7 +123,8 @@ declare
         'correlation_id', correlation_id, 'traceparent', _valid_traceparent(traceparent),
         'backoff_base', backoff_base, 'backoff_cap', backoff_cap, 'jitter', jitter,
         'key_ttl', key_ttl, 'replaces', replace, 'ordering_key', ordering_key,
-        'debounce', debounce, 'debounce_max', debounce_max, 'joins_trace', true));
+        'debounce', debounce, 'debounce_max', debounce_max, 'tenant', tenant, 'priority', priority,
+        'joins_trace', true));
     answer record;
 begin
     if on_dead is not null then

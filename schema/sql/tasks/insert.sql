@@ -24,6 +24,8 @@ begin
 
     is_reordered := was.ordering_key is distinct from t.ordering_key;
     needs_ticket := is_reordered or was.queue <> t.queue
+        or (t.tenant is not null and t.tenant is distinct from was.tenant)
+        or coalesce(t.priority, was.priority) <> was.priority
         or not _keeps_ticket(was, greatest(planned, moment));
     if needs_ticket then
         perform _unsend(array[row_id]);
@@ -40,7 +42,8 @@ begin
         scheduled_at = planned, available_at = greatest(planned, moment),
         expires_at = coalesce(t.expires_at, moment + t.expires_in),
         correlation_id = coalesce(t.correlation_id, correlation_id),
-        metadata = coalesce(t.metadata, metadata),
+        metadata = coalesce(t.metadata, metadata), tenant = coalesce(t.tenant, tenant),
+        priority = coalesce(t.priority, priority),
         traceparent = t.traceparent, tracestate = t.tracestate, joins_trace = false,
         forgiven = attempt, unreadable_since = null, dispatch = dispatch + needs_ticket::integer,
         ordering_key = t.ordering_key,
@@ -88,7 +91,7 @@ begin
             id, kind, queue, payload, key, key_ttl, ordering_key, awaits_turn, max_attempts,
             backoff_base, backoff_cap, jitter, timeout, on_dead, created_at, scheduled_at,
             available_at, expires_at, parent_id, correlation_id, metadata, traceparent, tracestate,
-            joins_trace, shard, origin, follows)
+            joins_trace, shard, origin, follows, tenant, priority)
         select
             t.id, t.kind, t.queue, coalesce(t.payload, 'null'), t.key,
             case when t.key is not null then t.key_ttl end, t.ordering_key,
@@ -98,7 +101,7 @@ begin
             coalesce(t.expires_at, moment + t.expires_in), t.parent_id,
             t.correlation_id, t.metadata, t.traceparent, t.tracestate,
             t.joins_trace is true and _planned_at(t.scheduled_at, t.delay, moment) <= moment,
-            t.shard, t.origin, t.follows
+            t.shard, t.origin, t.follows, t.tenant, coalesce(t.priority, 3)
         from unnest(tasks) with ordinality t
         where holders[t.ordinality] is null
         returning id, awaits_turn, _dispatch_of(l) as sent
@@ -130,8 +133,8 @@ begin
     end if;
 end $$;
 
--- The twin of _insert_tasks for one task that has no ordering key, and has taken its key. For one
--- task, setting up the statements above costs more than the work. A test compares their rows.
+-- The twin of _insert_tasks for one task that is not ordered or ranked, and has taken its key. For
+-- one task, setting up the statements above costs more than the work. A test compares their rows.
 create or replace function _insert_task(t _task_record) returns void
 language plpgsql as $$
 declare
@@ -143,7 +146,7 @@ begin
             id, kind, queue, payload, key, key_ttl, ordering_key, awaits_turn, max_attempts,
             backoff_base, backoff_cap, jitter, timeout, on_dead, created_at, scheduled_at,
             available_at, expires_at, parent_id, correlation_id, metadata, traceparent, tracestate,
-            joins_trace, shard, origin, follows)
+            joins_trace, shard, origin, follows, tenant, priority)
         values (
             t.id, t.kind, t.queue, coalesce(t.payload, 'null'), t.key,
             case when t.key is not null then t.key_ttl end, t.ordering_key, false,
@@ -151,7 +154,7 @@ begin
             _planned_at(t.scheduled_at, t.delay, moment), due,
             coalesce(t.expires_at, moment + t.expires_in), t.parent_id, t.correlation_id,
             t.metadata, t.traceparent, t.tracestate, t.joins_trace is true and due = moment,
-            t.shard, t.origin, t.follows)
+            t.shard, t.origin, t.follows, t.tenant, coalesce(t.priority, 3))
     )
     insert into _outbox (publish_at, deliver_at, dispatch, task_id, queue, traceparent)
     values (

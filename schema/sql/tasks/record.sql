@@ -75,6 +75,8 @@ begin
         _time_problem('scheduled_at', t.scheduled_at),
         _time_problem('expires_at', t.expires_at),
         _metadata_problem(t.metadata),
+        _tenant_problem(t.tenant),
+        _priority_problem(t.priority),
         case when num_nonnulls(t.debounce, t.debounce_max) > 0 then _debounce_problem(t) end,
         case when not t.shard is null then _shard_problem(t.shard) end,
         case
@@ -94,7 +96,7 @@ end $$;
 create or replace function _has_options(t _task_record) returns boolean language sql immutable as $$
     select t.replaces is true or num_nonnulls(
         t.on_dead, t.scheduled_at, t.delay, t.expires_at, t.expires_in, t.key, t.correlation_id,
-        t.ordering_key, t.metadata, t.debounce, t.debounce_max, t.shard) > 0
+        t.ordering_key, t.metadata, t.debounce, t.debounce_max, t.shard, t.tenant, t.priority) > 0
 $$;
 
 -- Checks the fields that every task has.
@@ -154,10 +156,12 @@ begin
     if not starts_with(current_setting('application_name'), 'postrider:') then
         perform from _live where id = parent for key share;
     end if;
-    select coalesce(t.correlation_id, p.correlation_id), coalesce(t.metadata, p.metadata), p.state
-    into t.correlation_id, t.metadata, state
+    select coalesce(t.correlation_id, p.correlation_id), coalesce(t.metadata, p.metadata),
+        coalesce(t.tenant, p.tenant), coalesce(t.priority, p.priority), p.state
+    into t.correlation_id, t.metadata, t.tenant, t.priority, state
     from (select) one_row left join (
-        select v.correlation_id, v.metadata, v.state from tasks v where v.id = parent limit 1
+        select v.correlation_id, v.metadata, v.tenant, v.priority, v.state from tasks v
+        where v.id = parent limit 1
     ) p on true;
     if state = 'cancelled' then
         raise sqlstate 'PR409' using message = 'postrider: the enqueueing task has been cancelled';

@@ -111,6 +111,11 @@ impl BatchTask {
         self.attempt.number
     }
 
+    /// The task's tenant. A batch may have tasks of several.
+    pub fn tenant(&self) -> Option<&str> {
+        self.attempt.tenant.as_deref()
+    }
+
     /// The task's key.
     pub fn key(&self) -> Option<&str> {
         self.attempt.key.as_deref()

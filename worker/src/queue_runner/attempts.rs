@@ -8,6 +8,7 @@ use uuid::Uuid;
 use super::{
     concurrency::Concurrency,
     machine::messages::{Answer, Event, Request, Starter, Status, StopReason, Unreported},
+    usage::Usage,
 };
 use crate::{
     attempt::Claimed,
@@ -35,6 +36,7 @@ pub(super) struct Attempts {
     ended: HashMap<Uuid, EndedAttempt>,
     /// The concurrency bounds it.
     exits: mpsc::UnboundedSender<Exit>,
+    pub(super) usage: Usage,
     pub(super) concurrency: Concurrency,
     pub(super) metrics: QueueMetrics,
 }
@@ -52,12 +54,14 @@ impl Attempts {
             running: HashMap::new(),
             ended: HashMap::new(),
             exits,
+            usage: Usage::default(),
             concurrency,
             metrics: QueueMetrics::new(queue, shared.settings.handlers.keys()),
         }
     }
 
     pub(super) fn add_claimed(&mut self, claimed: Vec<Claimed>) {
+        claimed.iter().for_each(|task| self.usage.claim(task));
         self.claimed.extend(claimed.into_iter().map(|task| (task.attempt.id, task)));
     }
 
@@ -68,6 +72,7 @@ impl Attempts {
             let received_at = ticket.map_or(claimed.attempt.began_at, |ticket| ticket.received_at);
             let queued_at = ticket.and_then(|ticket| ticket.queued_at);
             claimed.end_wait();
+            self.usage.start(*attempt_id, starters.len());
             self.metrics.record_start(&claimed, queued_at, received_at);
             tasks.push(claimed);
         }
@@ -88,6 +93,7 @@ impl Attempts {
             self.end_call(members, reports);
         } else if let Some(claimed) = self.claimed.remove(&attempt_id) {
             if reason == StopReason::Unstarted {
+                self.usage.end(attempt_id);
                 let (attempt, report) = (Arc::new(claimed.attempt), Report::of(Outcome::Unstarted));
                 self.ended.insert(attempt_id, EndedAttempt { attempt, report });
             } else {
@@ -115,6 +121,7 @@ impl Attempts {
     }
 
     fn end(&mut self, Member { attempt, span }: Member, report: Report) -> Unreported {
+        self.usage.end(attempt.id);
         attempt.record(&span, &report);
         self.metrics.record_end(&attempt, &report);
         let ended = EndedAttempt { attempt, report };

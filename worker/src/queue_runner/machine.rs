@@ -261,7 +261,10 @@ impl Machine {
         let room = free + ahead.saturating_sub(self.lineup.len());
         if free == 0 && ahead > 0 && self.lineup.len() > ahead / 2 {
             Some(at + LOOK_AHEAD)
-        } else if self.prefetch.tickets() > 0 && room < WORTHWHILE_SYNC.min(self.slots.total / 2) {
+        } else if self.prefetch.tickets() > 0
+            && !self.ready_sets.is_contested()
+            && room < WORTHWHILE_SYNC.min(self.slots.total / 2)
+        {
             Some(at + WAIT_FOR_SLOTS)
         } else if was_large && !self.prefetch.has_enough_for(room.min(MAX_CLAIMS)) {
             Some(at + WAIT_FOR_TICKETS)
@@ -313,7 +316,8 @@ impl Machine {
             request.claims.push(self.claim(candidate, None));
         }
         if self.ready_sets.wants_slots(!request.claims.is_empty(), now) {
-            request.spare_ids = (0..free + overshoot).map(|_| (self.new_attempt_id)()).collect();
+            request.spare_ids =
+                (0..free + ahead + overshoot).map(|_| (self.new_attempt_id)()).collect();
         }
         let offered = request.claims.len().max(request.spare_ids.len());
         let max_bytes = self.lineup.spare_bytes() / offered.saturating_sub(free).max(1);
@@ -329,7 +333,7 @@ impl Machine {
         }
         let places = self.lineup.spare_places().min(MAX_CLAIMS - free);
         let mut ahead = self.pace.ahead(self.slots.total).saturating_sub(self.lineup.len());
-        if self.ready_sets.is_due(now) {
+        if self.ready_sets.awaits_slot(now) {
             ahead = 0;
         }
         let useful = match self.gathering {

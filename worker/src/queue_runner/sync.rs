@@ -17,7 +17,10 @@ use sqlx::{
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::machine::messages::{Answer, Claim, Granted, ReadySetStatus, Request, Room, Status};
+use super::{
+    machine::messages::{Answer, Claim, Granted, ReadySetMode, Request, Room, Status},
+    usage::UsageReport,
+};
 use crate::{
     attempt::{Claimed, attempt_columns},
     ended::EndedAttempt,
@@ -26,7 +29,7 @@ use crate::{
 };
 
 const SYNC: &str = concat!(
-    "select attempt_id, status, pause, ",
+    "select attempt_id, status, pause, estimate,  ",
     attempt_columns!(),
     " from postrider._sync(
         lease_id => $1, queue_name => $2,
@@ -34,7 +37,8 @@ const SYNC: &str = concat!(
         task_ids => $6, dispatches => $7, attempt_ids => $8, admitted => $9,
         handed_back_ids => $10, handed_back_dispatches => $11, hand_back_delay => $12,
         markers => $13, spare_ids => $14,
-        free_slots => $15, ahead => $16, max_waiting_bytes => $17, batch_kinds => $18)"
+        free_slots => $15, ahead => $16, max_waiting_bytes => $17, batch_kinds => $18,
+        usage => $19, slow_seconds => $20, kept_slots => $21)"
 );
 
 /// Sends one queue's syncs.
@@ -56,7 +60,8 @@ pub(super) struct Synced {
 enum AnswerRow {
     Claimed(Box<Claimed>),
     Unclaimed(Uuid, Status),
-    ReadySets(ReadySetStatus),
+    ReadySets(ReadySetMode, Option<Duration>),
+    NextNeedsSlot,
 }
 
 impl Syncer {
@@ -66,12 +71,18 @@ impl Syncer {
     }
 
     /// Repeats the request until its answer is known, so that a lost reply strands nothing.
-    pub(super) async fn sync(mut self, request: Request, ended: Vec<EndedAttempt>) -> Synced {
+    pub(super) async fn sync(
+        mut self,
+        request: Request,
+        ended: Vec<EndedAttempt>,
+        usage: UsageReport,
+    ) -> Synced {
         let rows = loop {
-            let sent = match self.send(&request, &request.claims, &ended).await {
-                Err(error) if error.is_refusal() => self.send_in_parts(&request, &ended).await,
-                sent => sent,
-            };
+            let sent =
+                match self.fetch(self.statement(&request, &request.claims, &ended, &usage)).await {
+                    Err(error) if error.is_refusal() => self.send_in_parts(&request, &ended).await,
+                    sent => sent,
+                };
             match sent {
                 Ok(rows) => break rows,
                 Err(error) => {
@@ -97,7 +108,8 @@ impl Syncer {
                     claimed.push(*task);
                 }
                 AnswerRow::Unclaimed(id, status) => drop(answer.statuses.insert(id, status)),
-                AnswerRow::ReadySets(status) => answer.ready_sets = Some(status),
+                AnswerRow::ReadySets(mode, pause) => answer.ready_sets = Some((mode, pause)),
+                AnswerRow::NextNeedsSlot => answer.next_needs_slot = true,
             }
         }
         Synced { syncer: self, request, ended, answer, claimed }
@@ -173,8 +185,14 @@ impl Syncer {
         claims: &[Claim],
         ended: &[EndedAttempt],
     ) -> Result<Vec<AnswerRow>, Error> {
+        self.fetch(self.statement(request, claims, ended, &UsageReport::default())).await
+    }
+
+    async fn fetch(
+        &self,
+        statement: Query<'static, Postgres, PgArguments>,
+    ) -> Result<Vec<AnswerRow>, Error> {
         let mut borrowed = self.shared.sessions.borrow().await;
-        let statement = self.statement(request, claims, ended);
         let rows = borrowed.session.fetch_with(statement, |row| self.read(&row)).await?;
         self.shared.sessions.give_back(borrowed);
         Ok(rows)
@@ -185,6 +203,7 @@ impl Syncer {
         request: &Request,
         claims: &[Claim],
         ended: &[EndedAttempt],
+        usage: &UsageReport,
     ) -> Query<'static, Postgres, PgArguments> {
         let handed_back = &request.handed_back;
         let (successes, others): (Vec<_>, Vec<_>) =
@@ -208,23 +227,30 @@ impl Syncer {
             .bind(request.room.ahead as i32)
             .bind(request.room.max_bytes as i32)
             .bind(column(&self.shared.settings.batch_kinds, |(kind, _)| kind.as_str()))
+            .bind((!usage.measured.is_empty()).then_some(Json(&usage.measured)))
+            .bind(usage.slow_seconds)
+            .bind(usage.kept_slots as i32)
     }
 
     fn read(&self, row: &PgRow) -> Result<AnswerRow, sqlx::Error> {
         let status: &str = row.try_get("status")?;
         let Some(attempt_id) = row.try_get("attempt_id")? else {
-            return Ok(AnswerRow::ReadySets(match (status, row.try_get("pause")?) {
-                ("handed_back", _) => ReadySetStatus::HandedBack,
-                (_, Some(pause)) => {
-                    ReadySetStatus::Waiting(Duration::try_from_secs_f64(pause).unwrap_or_default())
-                }
-                ("ready_set", None) => ReadySetStatus::Emptied,
-                _ => ReadySetStatus::Unused,
-            }));
+            let mode = match status {
+                "needs_slot" => return Ok(AnswerRow::NextNeedsSlot),
+                "contested" => ReadySetMode::Contested,
+                "handed_back" => ReadySetMode::HandedBack,
+                "ready_set" => ReadySetMode::Limited,
+                _ => ReadySetMode::Unused,
+            };
+            let pause = row.try_get::<Option<f64>, _>("pause")?;
+            let pause =
+                pause.map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or_default());
+            return Ok(AnswerRow::ReadySets(mode, pause));
         };
         let status = match status {
             "claimed" => {
-                let claimed = Claimed::read(row, attempt_id, &self.queue, Instant::now())?;
+                let mut claimed = Claimed::read(row, attempt_id, &self.queue, Instant::now())?;
+                claimed.estimate = row.try_get("estimate")?;
                 return Ok(AnswerRow::Claimed(Box::new(claimed)));
             }
             "needs_slot" => Status::NeedsSlot,

@@ -28,6 +28,10 @@ pub struct PendingTask<T> {
     pub correlation_id: Option<String>,
     /// Its own, or its parent's.
     pub metadata: BTreeMap<String, String>,
+    /// Its tenant.
+    pub tenant: Option<String>,
+    /// Its priority, from 1 (first) to 5 (last).
+    pub priority: u8,
     /// When it is planned to run.
     pub scheduled_at: SystemTime,
     /// From its enqueue until then, to the nearest second.
@@ -55,7 +59,7 @@ pub async fn enqueued<T: Task>(
     connection: &mut PgConnection,
 ) -> Result<Vec<PendingTask<T>>, Error> {
     let list = "select id, payload, queue, key, ordering_key, correlation_id, scheduled_at,
-            coalesce(metadata, '{}') as metadata,
+            coalesce(metadata, '{}') as metadata, tenant, priority,
             greatest(0, date_part('epoch', scheduled_at - created_at))::bigint as delay
         from postrider.tasks where kind = $1 and state = 'pending' order by created_at, id";
     read_all(connection, list, T::KIND, |row| {
@@ -67,6 +71,8 @@ pub async fn enqueued<T: Task>(
             ordering_key: row.try_get("ordering_key")?,
             correlation_id: row.try_get("correlation_id")?,
             metadata: row.try_get::<Json<_>, _>("metadata")?.0,
+            tenant: row.try_get("tenant")?,
+            priority: row.try_get::<i32, _>("priority")? as u8,
             scheduled_at: row.try_get::<DateTime<Utc>, _>("scheduled_at")?.into(),
             delay: Duration::from_secs(row.try_get::<i64, _>("delay")?.unsigned_abs()),
         })

@@ -30,6 +30,7 @@ pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(cancel))
         .routes(routes!(reschedule))
+        .routes(routes!(prioritize))
         .routes(routes!(discard))
         .routes(routes!(replay))
 }
@@ -88,6 +89,12 @@ bulk_request!(RescheduleRequest {
     #[serde(deserialize_with = "fields::coming_time")]
     #[schema(value_type = String, example = "now")]
     to: Option<DateTime<Utc>>,
+});
+bulk_request!(PrioritizeRequest {
+    /// From 1 (first) to 5 (last).
+    #[serde(deserialize_with = "fields::priority")]
+    #[schema(value_type = u8, example = 1)]
+    to: Option<u8>,
 });
 bulk_request!(ReplayRequest {
     #[serde(default)]
@@ -216,6 +223,18 @@ async fn reschedule(
     let to = request.to.ok_or(Failure::invalid("to: say when the tasks should run"))?;
     let selection = request.select(Filter::pending, &mut database).await?;
     apply(Change::Reschedule(to), selection, request.dry_run, &signature, database).await
+}
+
+/// Give pending tasks another priority
+#[utoipa::path(post, path = "/tasks/prioritize", request_body = PrioritizeRequest, responses((status = OK, body = BulkAnswer)))]
+async fn prioritize(
+    signature: Signature,
+    mut database: Database,
+    Input(request): Input<PrioritizeRequest>,
+) -> Answer<BulkAnswer> {
+    let to = request.to.ok_or(Failure::invalid("to: say which priority the tasks should have"))?;
+    let selection = request.select(Filter::pending, &mut database).await?;
+    apply(Change::Prioritize(to), selection, request.dry_run, &signature, database).await
 }
 
 /// Give dead tasks up

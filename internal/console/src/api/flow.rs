@@ -66,13 +66,29 @@ macro_rules! settings {
             /// How many may start at once after a lull.
             #[serde(deserialize_with = "up_to::<1_000_000, _>")]
             burst: Option<Option<i32>>,
+            /// The most tasks of one tenant that run at once, in the whole fleet.
+            #[serde(deserialize_with = "up_to::<100_000, _>")]
+            tenant_concurrency: Option<Option<i32>>,
+            /// The most tasks of one tenant that start, in the whole fleet.
+            #[serde(deserialize_with = "rate")]
+            #[schema(value_type = Option<String>, example = "5/s")]
+            tenant_rate: Option<Option<f64>>,
+            /// Set those two for this tenant alone. Null then means what holds for the others.
+            #[serde(deserialize_with = "fields::tenant")]
+            tenant: Option<String>,
             $($own_fields)*
         }
 
         impl $name {
             fn limits(&self) -> Changes {
-                let changes = Changes::default().with("concurrency", self.global_concurrency).with("rate", self.rate);
-                changes.clearing("burst", self.rate == Some(None)).with("burst", self.burst)
+                Changes::default()
+                    .with("concurrency", self.global_concurrency)
+                    .with("rate", self.rate)
+                    .clearing("burst", self.rate == Some(None))
+                    .with("burst", self.burst)
+                    .with("tenant_concurrency", self.tenant_concurrency)
+                    .with("tenant_rate", self.tenant_rate)
+                    .with("tenant", self.tenant.clone())
             }
         }
     };
@@ -88,6 +104,8 @@ settings!(QueueSettings {
     /// Refuse enqueues while this many tasks have come due and are unfinished.
     #[serde(deserialize_with = "up_to::<{ i32::MAX }, _>")]
     max_backlog: Option<Option<i32>>,
+    /// Let kinds that have run quickly go ahead of slow ones.
+    shortest_first: Option<bool>,
     announce_dead: Option<bool>,
 });
 settings!(KindSettings {
@@ -140,8 +158,10 @@ async fn change_queue(
 ) -> Done {
     let changes =
         new.limits().with("worker_concurrency", new.worker_concurrency).with("bundle", new.bundle);
-    let changes =
-        changes.with("max_backlog", new.max_backlog).with("announces_dead", new.announce_dead);
+    let changes = changes
+        .with("max_backlog", new.max_backlog)
+        .with("shortest_first", new.shortest_first)
+        .with("announces_dead", new.announce_dead);
     database.change_queue(&name, "set", &expect_some(changes)?, &signature).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -18,8 +18,10 @@ const COMMON: [(&str, &str, &str); 4] = [
     ("error", "Error contains", ""),
     ("since", "Since", "2h, or a date"),
 ];
-const RARE: [(&str, &str, &str); 12] = [
+const RARE: [(&str, &str, &str); 14] = [
     ("until", "Until", "1h, or a date"),
+    ("tenant", "Tenant", ""),
+    ("priority", "Priority", "1 to 5"),
     ("key", "Key", ""),
     ("error_code", "Error code", ""),
     ("correlation_id", "Correlation id", ""),

@@ -7,6 +7,7 @@ use serde_json::Value;
 pub(super) enum Kind {
     Text,
     Number,
+    Decimal,
     /// Values with commas between.
     List,
     Json,
@@ -60,7 +61,7 @@ impl Render for Field<'_> {
     fn render(&self) -> Markup {
         let Self { name, label, kind, ref value, hint, is_required, is_sent_unchanged } = *self;
         let (input_type, data_type) = match kind {
-            Kind::Number => ("number", "number"),
+            Kind::Number | Kind::Decimal => ("number", "number"),
             Kind::List => ("text", "list"),
             _ => ("text", "text"),
         };
@@ -74,7 +75,7 @@ impl Render for Field<'_> {
                         @for choice in choices { option value=(choice) selected[choice.eq_ignore_ascii_case(value)] { (if choice.is_empty() { hint } else { choice }) } }
                     },
                     _ => input type=(input_type) name=(name) data-type=(data_type) value=(value) placeholder=(hint)
-                        required[is_required] autocomplete="off" autocapitalize="off" spellcheck="false";,
+                        step=[(kind == Kind::Decimal).then_some("any")] required[is_required] autocomplete="off" autocapitalize="off" spellcheck="false";,
                 }
             }
         }

@@ -15,11 +15,12 @@ use crate::{
 };
 
 /// A link, its label, and the first path segments of the pages below it.
-const SECTIONS: [(&str, &str, &[&str]); 8] = [
+const SECTIONS: [(&str, &str, &[&str]); 9] = [
     ("./", "Overview", &[""]),
     ("tasks", "Tasks", &["tasks"]),
     ("dead", "Dead letters", &["dead", "replays"]),
     ("queues", "Queues", &["queues"]),
+    ("tenants", "Tenants", &["tenants"]),
     ("workers", "Workers", &["workers"]),
     ("schedules", "Schedules", &["schedules", "new-schedule", "runs"]),
     ("subscriptions", "Subscriptions", &["subscriptions"]),

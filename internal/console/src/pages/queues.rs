@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use postrider_admin::{
     format::rate,
-    limits::{Limit, Scope},
+    limits::{Limit, Scope, TenantLimits},
     queues::Queue,
 };
 
@@ -22,11 +22,12 @@ pub(super) async fn page(view: View, mut database: Database) -> Page {
     let rows = |scope| {
         limits.iter().filter(move |limit| limit.scope == scope).map(|limit| gate_row(&view, limit))
     };
-    let headings =
-        |first, own| [first, "State", own, "#At once", "#Rate", "#Running", "#Held back", ""];
+    let headings = |first, own| {
+        [first, "State", own, "#At once", "#Rate", "Per tenant", "#Running", "#Held back", ""]
+    };
     let body = html! {
         (table(
-            &["Queue", "State", "#Workers", "#Slots", "#At once", "#Rate", "#Bundle", "#Backlog cap", ""],
+            &["Queue", "State", "#Workers", "#Slots", "#At once", "#Rate", "Per tenant", "#Bundle", "#Backlog cap", ""],
             queues.iter().map(|queue| queue_row(&view, queue)),
             "No queue has had a worker or a setting yet.",
         ))
@@ -52,18 +53,31 @@ fn limits(
     at_once: Option<u32>,
     per_second: Option<f64>,
     burst: Option<u32>,
+    tenants: Option<&TenantLimits>,
 ) -> Vec<Field<'static>> {
+    let each = tenants.map(|limits| &limits.each);
     vec![
         field("global_concurrency", "Most at once, in the fleet", Kind::Number).value(at_once),
         field("rate", "Rate", Kind::Text).value(per_second.map(rate)).hint("such as 50/s"),
         field("burst", "Burst", Kind::Number).value(burst).hint("1"),
+        field("tenant_concurrency", "Most at once, for each tenant", Kind::Number)
+            .value(each.and_then(|each| each.tenant_concurrency)),
+        field("tenant_rate", "Rate for each tenant", Kind::Text)
+            .value(each.and_then(|each| each.tenant_rate_per_second).map(rate)),
     ]
 }
 
 fn limits_of(limit: Option<&Limit>) -> Vec<Field<'static>> {
     limit.map_or_else(
-        || limits(None, None, None),
-        |limit| limits(limit.global_concurrency, limit.rate_per_second, limit.burst),
+        || limits(None, None, None, None),
+        |limit| {
+            limits(
+                limit.global_concurrency,
+                limit.rate_per_second,
+                limit.burst,
+                Some(&limit.tenants),
+            )
+        },
     )
 }
 
@@ -86,13 +100,24 @@ fn limit_fields(limit: Option<&Limit>) -> Vec<Field<'static>> {
     [kinds.required()].into_iter().chain(limits_of(limit)).collect()
 }
 
+fn tenant_override(name: &str, path: &str) -> Form {
+    let form =
+        Form::new("Limit a tenant", format!("Limit one tenant in {name}"), format!("PATCH {path}"));
+    form.explained("An empty field means what holds for the other tenants.").with([
+        field("tenant", "Tenant", Kind::Text).required(),
+        field("tenant_concurrency", "Most at once", Kind::Number),
+        field("tenant_rate", "Rate", Kind::Text).hint("such as 5/s"),
+    ])
+}
+
 fn rate_cell(per_second: Option<f64>, burst: Option<u32>) -> Markup {
     html! { (maybe(per_second.map(rate))) @if let Some(burst) = burst { ", burst " (burst) } }
 }
 
 fn queue_row(view: &View, queue: &Queue) -> Vec<Markup> {
     let (name, path) = (&queue.name, format!("queues/{}", queue.name));
-    let mut fields = limits(queue.global_concurrency, queue.rate_per_second, queue.burst);
+    let mut fields =
+        limits(queue.global_concurrency, queue.rate_per_second, queue.burst, Some(&queue.tenants));
     fields.extend([
         field("worker_concurrency", "Slots of each worker", Kind::Number)
             .value(queue.worker_concurrency)
@@ -101,11 +126,13 @@ fn queue_row(view: &View, queue: &Queue) -> Vec<Markup> {
             .value((!queue.bundle_auto).then_some(queue.bundle))
             .hint("auto"),
         field("max_backlog", "Backlog cap", Kind::Number).value(queue.max_backlog),
+        field("shortest_first", "Shortest first", Kind::Check).value(Some(queue.shortest_first)),
         field("announce_dead", "Announce dead tasks", Kind::Check).value(Some(queue.announce_dead)),
     ]);
     let actions = html! { .actions {
         (pause_or_resume(queue.paused_at.is_some(), name, &path, OF_A_PAUSE))
         (settings(Form::new("Change", format!("Change {name}"), format!("PATCH {path}")), fields))
+        (tenant_override(name, &path))
             @if queue.workers == 0 {
                 (Form::new("Remove", format!("Remove {name}"), format!("DELETE {path}")).dangerous())
             }
@@ -114,6 +141,7 @@ fn queue_row(view: &View, queue: &Queue) -> Vec<Markup> {
     let state = html! {
         @if let Some(since) = queue.paused_at { (badge("paused")) " " (when(since)) } @else { (badge(if queue.workers > 0 { "active" } else { "no worker" })) }
         @if queue.full { " " (badge("full")) }
+        @if queue.shortest_first { " " (badge("shortest first")) }
     };
     cells![
         html! { a href=(link("tasks", &[("queue", name)])) { (name) } },
@@ -122,6 +150,7 @@ fn queue_row(view: &View, queue: &Queue) -> Vec<Markup> {
         number(queue.slots),
         maybe(queue.global_concurrency.map(number)),
         rate_cell(queue.rate_per_second, queue.burst),
+        maybe(queue.tenants.describe()),
         queue.bundle_text(),
         maybe(queue.max_backlog.map(number)),
         only_if(view.may_change(), actions),
@@ -141,6 +170,7 @@ fn gate_row(view: &View, limit: &Limit) -> Vec<Markup> {
     let actions = html! { .actions {
         (pause_or_resume(is_stopped, name, &path, OF_A_PAUSE))
         (settings(Form::new("Change", format!("Change {name}"), format!("PATCH {path}")), fields))
+        (tenant_override(name, &path))
         @if is_limit { (Form::new("Remove", format!("Remove {name}"), format!("DELETE {path}")).dangerous()) }
     } };
     let state = match (limit.paused_at, limit.held_until) {
@@ -160,6 +190,7 @@ fn gate_row(view: &View, limit: &Limit) -> Vec<Markup> {
         own,
         maybe(limit.global_concurrency.map(number)),
         rate_cell(limit.rate_per_second, limit.burst),
+        maybe(limit.tenants.describe()),
         maybe(limit.running.map(number)),
         number(limit.waiting),
         only_if(view.may_change(), actions),

@@ -69,6 +69,8 @@ fn page(view: &View, title: &str, form: Form, old: &ScheduleInput, back: &str) -
             legend { "What" }
             (field("kind", "Kind", Kind::Text).value(Some(&old.kind)).required())
             (text("queue", "Queue", &old.queue, "default"))
+            (text("tenant", "Tenant", &old.tenant, ""))
+            (field("priority", "Priority", Kind::Number).value(old.priority).hint("3; 1 goes first"))
             (field("max_attempts", "Most attempts", Kind::Number).value(old.max_attempts).hint("25"))
             (text("timeout", "Timeout", &old.timeout, "5m"))
             (field("payload", "Payload", Kind::Json).value(old.payload.as_ref()).hint("{}"))

@@ -49,6 +49,8 @@ fn with_settings(form: Form) -> Form {
         field("topics", "Topics", Kind::List).hint("order.*, refund.#").required(),
         field("kind", "Kind of its tasks", Kind::Text).required(),
         field("queue", "Queue", Kind::Text).hint("default"),
+        field("tenant", "Tenant", Kind::Text),
+        field("priority", "Priority", Kind::Number).hint("3; 1 goes first"),
         field("exchange", "Exchange", Kind::Text).hint("postrider.events"),
         field("key_ttl", "Drop repeats for", Kind::Text).hint("7d"),
     ])

@@ -61,7 +61,10 @@ pub(super) async fn page(
 fn changes(task: &Task) -> Markup {
     let filter = json!({ "id": [task.id] });
     html! {
-        @if task.state == "pending" { (tasks::reschedule("Reschedule this task", &filter)) }
+        @if task.state == "pending" {
+            (tasks::reschedule("Reschedule this task", &filter))
+            (tasks::prioritize("Prioritize this task", &filter))
+        }
         @if task.finished_at.is_none() { (tasks::cancel("Cancel this task", &filter)) }
         @if task.state == "dead" {
             (dead::discard("Discard this task", &filter))
@@ -71,7 +74,7 @@ fn changes(task: &Task) -> Markup {
     }
 }
 
-fn description(Timeline { task, trace_url, children, .. }: &Timeline) -> Markup {
+fn description(Timeline { task, trace_url, children, waiting_reason, .. }: &Timeline) -> Markup {
     let search = |name, value: &Option<String>| {
         value
             .as_ref()
@@ -88,6 +91,9 @@ fn description(Timeline { task, trace_url, children, .. }: &Timeline) -> Markup 
     facts([
         ("Id", Some(html! { code { (task.id) } })),
         ("Queue", search("queue", &Some(task.queue.clone()))),
+        ("Waiting", text(waiting_reason)),
+        ("Tenant", search("tenant", &task.tenant)),
+        ("Priority", Some(task.priority.render())),
         ("Attempts", Some(html! { (task.attempt) " of " (task.max_attempts) })),
         ("Enqueued", Some(exactly(task.created_at))),
         ("Planned for", (task.scheduled_at > task.created_at).then(|| exactly(task.scheduled_at))),

@@ -34,6 +34,7 @@ pub(super) async fn page(
     let actions = html! {
         @if !tasks.items.is_empty() {
             (reschedule("Reschedule the pending tasks that match", &filter).previewing("task"))
+            (prioritize("Prioritize the pending tasks that match", &filter).previewing("task"))
             (cancel("Cancel the unfinished tasks that match", &filter).previewing("task"))
         }
         (enqueue())
@@ -71,6 +72,11 @@ pub(super) fn reschedule(title: &str, filter: &Value) -> Form {
     Form::new("Reschedule", title, "POST tasks/reschedule").fixed("filter", filter).with([to])
 }
 
+pub(super) fn prioritize(title: &str, filter: &Value) -> Form {
+    let to = field("to", "Priority", Kind::Number).hint("1 (first) to 5 (last)").required();
+    Form::new("Prioritize", title, "POST tasks/prioritize").fixed("filter", filter).with([to])
+}
+
 pub(super) fn cancel(title: &str, filter: &Value) -> Form {
     let form = Form::new("Cancel", title, "POST tasks/cancel").fixed("filter", filter).dangerous();
     form.explained("A pending task never runs, and a running one is told to stop.")
@@ -81,6 +87,8 @@ fn enqueue() -> Form {
         field("kind", "Kind", Kind::Text).required(),
         field("queue", "Queue", Kind::Text).hint("default"),
         field("payload", "Payload", Kind::Json).hint("{}"),
+        field("tenant", "Tenant", Kind::Text),
+        field("priority", "Priority", Kind::Number).hint("3; 1 goes first"),
         field("key", "Key", Kind::Text),
         field("scheduled_at", "Not before", Kind::Text).hint("2027-03-14T07:00Z"),
         field("max_attempts", "Most attempts", Kind::Number).hint("25"),

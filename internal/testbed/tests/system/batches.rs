@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use postrider_producer::{NewTask, TaskState, enqueue_many};
+use postrider_producer::{NewTask, TaskState};
 use postrider_testbed::{
     Bed,
     batch::{batched, perform_all},
@@ -28,11 +28,6 @@ fn with_one(bad: Step) -> Vec<NewTask> {
     let mut tasks = vec![batched([Write]); 7];
     tasks.insert(2, batched([Write, bad]));
     tasks
-}
-
-async fn enqueue_all(bed: &Bed, tasks: Vec<NewTask>) -> Result<Vec<Uuid>> {
-    let enqueued = enqueue_many(&mut *bed.pool.acquire().await?, tasks).await?;
-    Ok(enqueued.iter().map(|task| task.id).collect())
 }
 
 async fn sizes(bed: &Bed) -> Result<Vec<i32>> {
@@ -117,8 +112,7 @@ async fn a_batch_takes_one_slot_and_a_part_of_one_does_not_wait_for_ever() -> Re
 async fn limits_count_tasks_and_a_batch_has_one_task_of_an_ordering_key() -> Result<()> {
     let bed = Bed::new().await?;
     bed.set_limit("kind", "batched", r#"{"concurrency": 6}"#).await?;
-    enqueue_all(&bed, (0..24).map(|n| batched([Gate, Write]).ordering_key(n % 8)).collect())
-        .await?;
+    bed.enqueue_all((0..24).map(|n| batched([Gate, Write]).ordering_key(n % 8))).await?;
     let _fleet = (relay(&bed).await?, worker(&bed, "--concurrency 2 --batch 50").await?);
     bed.until_count("batches, unnest(task_ids)", 6).await?;
     bed.until_count("postrider._held", 2).await?;
@@ -152,7 +146,7 @@ async fn a_task_that_hangs_its_batch_is_the_only_one_charged() -> Result<()> {
     let tasks = with_one(Hang).into_iter().enumerate();
     let tasks =
         tasks.map(|(index, task)| if index == 2 { task.timeout(millis(500)) } else { task });
-    let tasks = enqueue_all(&bed, tasks.collect()).await?;
+    let tasks = bed.enqueue_all(tasks).await?;
     let _fleet = (relay(&bed).await?, worker(&bed, "--batch 8").await?);
     bed.until_state(tasks[2], "dead").await?;
     let mut outcomes = bed.outcomes(tasks[2]).await?;
@@ -167,7 +161,7 @@ async fn a_task_that_hangs_its_batch_is_the_only_one_charged() -> Result<()> {
 #[tokio::test]
 async fn a_task_that_kills_its_batchs_worker_is_the_only_one_charged() -> Result<()> {
     let bed = Bed::new().await?;
-    let tasks = enqueue_all(&bed, with_one(Die)).await?;
+    let tasks = bed.enqueue_all(with_one(Die)).await?;
     let _relay = relay(&bed).await?;
     let mut command = crate::node(&bed, &format!("worker --batch 8 --concurrency 1 {SHORT_LEASE}"));
     // Once in its batch, twice alone, and once in quarantine.

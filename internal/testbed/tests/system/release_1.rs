@@ -8,7 +8,10 @@ use std::{
 
 use anyhow::{Result, ensure};
 use postrider_admin::grants::{Role, statements};
-use postrider_testbed::{Servers, Signal, Stack, eventually, script};
+use postrider_testbed::{
+    Servers, Signal, Stack, eventually,
+    script::{self, Script},
+};
 use sqlx::{Connection, PgConnection, PgPool};
 
 use crate::*;
@@ -118,6 +121,8 @@ impl Upgrade {
 }
 
 async fn upgrade_under_load(is_restricted: bool) -> Result<()> {
+    /// Tasks with a tenant and a priority, which only release 1 is there to run.
+    const RANKED: u8 = 5;
     // Roles belong to a whole server.
     let stack = Stack::start(&["postgres"]).await?;
     let upgrade = Upgrade { bed: Bed::empty(stack.servers()?, None).await?, is_restricted };
@@ -135,6 +140,10 @@ async fn upgrade_under_load(is_restricted: bool) -> Result<()> {
         let owner = PgPool::connect(&upgrade.url_of("owner")).await?;
         assert_eq!(postrider_schema::migrate(&owner).await?.previous_version, 6);
         upgrade.until_more_succeed("true").await?;
+        let ranked = |n: u8| Script::writing().task().tenant(n % 2).priority(n);
+        for task in bed.enqueue_all((1..=RANKED).map(ranked)).await? {
+            bed.until_state(task, "succeeded").await?;
+        }
         let new_relay = upgrade.start_new("relay", "relay").await?;
         let new_worker = upgrade.start_new("worker", "worker --name new").await?;
         upgrade.until_more_succeed("worker = 'new'").await?;
@@ -150,6 +159,7 @@ async fn upgrade_under_load(is_restricted: bool) -> Result<()> {
         anyhow::Ok([new_relay, new_worker])
     };
     let (produced, new_processes) = tokio::try_join!(upgrade.produce(&is_done), roll_out)?;
+    let produced = produced + i64::from(RANKED);
 
     upgrade.run_old("postrider", "operator", "schedules pause declared").await?;
     bed.until_count("postrider.tasks where schedule is null and state = 'succeeded'", produced)
@@ -169,7 +179,12 @@ async fn upgrade_under_load(is_restricted: bool) -> Result<()> {
     assert!(bed.get::<i64>(at_once).await? <= 3);
     for process in old_processes.iter().chain(&new_processes) {
         let log = process.log();
-        assert!(!log.contains("retrying") && !log.contains("ERROR"), "{log}");
+        // A call that has waited for the migration is refused on purpose, once, and asked again.
+        let is_refused_once =
+            |line: &str| line.contains("\"_held\"") && line.ends_with("failures=1");
+        let has_retried =
+            log.lines().any(|line| line.contains("retrying") && !is_refused_once(line));
+        assert!(!has_retried && !log.contains("ERROR"), "{log}");
     }
 
     // Running `grants` again would add nothing.

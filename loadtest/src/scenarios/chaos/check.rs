@@ -4,10 +4,13 @@
 use anyhow::Result;
 use postrider_testbed::Bed;
 
-use crate::{rig::report::Report, workloads::bank::WIRES_AT_ONCE};
+use crate::{
+    rig::report::Report,
+    workloads::bank::{WIRES_AT_ONCE, WIRES_OF_A_TENANT},
+};
 
 /// Each must be zero.
-const FAILURES: [(&str, &str); 13] = [
+const FAILURES: [(&str, &str); 14] = [
     ("lost", "transfers t where not exists (select from postings where transfer_id = t.id)"),
     ("doubled", "(select from postings group by transfer_id having count(*) > 1) doubled"),
     (
@@ -24,6 +27,7 @@ const FAILURES: [(&str, &str); 13] = [
         from transfers t join postings on transfer_id = t.id where stream is not null) pairs where overtook",
     ),
     ("over_limit", "wires_at_once where wires > (table wire_limit)"),
+    ("over_tenant_limit", "wires_at_once where of_tenant > (table tenant_limit)"),
     (
         "wrong_runs",
         "generate_series((select coalesce(min(window_end), now() - interval '1 day') from audits), (table ending), '1 s') instant
@@ -56,12 +60,14 @@ const FAILURES: [(&str, &str); 13] = [
 ];
 
 /// These show that the faults bit.
-const EVENTS: [(&str, &str); 7] = [
+const EVENTS: [(&str, &str); 9] = [
     ("transfers", "transfers"),
     ("batched_transfers", "postrider.tasks where kind = 'payout'"),
     ("scheduled_runs", "audits where shard is null"),
     ("events", "transfers where is_announced"),
     ("starts_at_limit", "wires_at_once where wires = (table wire_limit) and step = 1"),
+    ("starts_at_tenant_limit", "wires_at_once where of_tenant = (table tenant_limit) and step = 1"),
+    ("with_a_priority", "postrider.tasks where priority <> 3"),
     ("failed_attempts", "postrider.attempts where outcome = 'retried'"),
     ("rescued_attempts", "postrider.attempts where error_code = 'lost'"),
 ];
@@ -70,7 +76,9 @@ pub(super) async fn count(bed: &Bed, report: &mut Report) -> Result<()> {
     bed.run(format!(
         "analyze transfers, postings, sightings, notices, audits;
         create view wire_limit as select {WIRES_AT_ONCE};
-        create view wires_at_once as select step, sum(step) over (order by moment, step) as wires
+        create view tenant_limit as select {WIRES_OF_A_TENANT};
+        create view wires_at_once as select step, sum(step) over (order by moment, step) as wires,
+            sum(step) over (partition by tenant order by moment, step) as of_tenant
         from transfers t join postings on transfer_id = t.id, lateral (values (began, 1), (at, -1)) event (moment, step)
         where is_wire"
     ))
@@ -116,7 +124,7 @@ mod tests {
         .await?;
         let mut report = Report::default();
         count(&bed, &mut report).await?;
-        let expected = json!({"lost": 1, "doubled": 1, "rolled_back_run": 1, "early": 1, "out_of_order": 1, "over_limit": 6, "wrong_runs": 3, "events_lost": 1, "events_doubled": 1, "events_rolled_back_run": 1, "events_out_of_order": 1, "stuck": 1, "wrong_balances": 2});
+        let expected = json!({"lost": 1, "doubled": 1, "rolled_back_run": 1, "early": 1, "out_of_order": 1, "over_limit": 6, "over_tenant_limit": 6, "wrong_runs": 3, "events_lost": 1, "events_doubled": 1, "events_rolled_back_run": 1, "events_out_of_order": 1, "stuck": 1, "wrong_balances": 2});
         assert_eq!((report.has_failed, &report.to_json()["failures"]), (true, &expected));
         Ok(())
     }

@@ -31,7 +31,7 @@ pub(super) async fn run(
     report: &mut Report,
 ) -> Result<()> {
     let bed = rig.bed().await?;
-    fill(&bed, tasks, |task| task).await?;
+    fill(&bed, tasks, |task, _| task).await?;
     time_commands(&bed, program, "waiting", report).await?;
 
     for (row, share) in

@@ -8,7 +8,7 @@ use uuid::Uuid;
 use super::{
     Machine, Stage, SyncState, WORTHWHILE_SYNC,
     lineup::Waiting,
-    messages::{Answer, Claim, Granted, ReadySetStatus, Request, Starter, Status, StopReason},
+    messages::{Answer, Claim, Granted, ReadySetMode, Request, Starter, Status, StopReason},
 };
 use crate::quarantine::Admission;
 
@@ -28,11 +28,12 @@ impl Machine {
                 busy.push(report);
             }
         }
-        if let Some(status) = answer.ready_sets {
-            self.ready_sets.update(status, now);
-        } else if request.spare_ids.len() > request.claims.len() {
+        if let Some((mode, pause)) = answer.ready_sets {
+            self.ready_sets.update(mode, pause, now);
+            self.ready_sets.needs_slot = answer.next_needs_slot;
+        } else if !request.spare_ids.is_empty() {
             // A worker that may not claim hears nothing. A renewal tells it of ready sets again.
-            self.ready_sets.update(ReadySetStatus::Unused, now);
+            self.ready_sets.update(ReadySetMode::Unused, None, now);
         }
         for attempt_id in request.spare_ids {
             let Some(Status::Claimed(granted)) = status_of(&attempt_id) else { continue };

@@ -141,7 +141,10 @@ impl Request {
 pub(crate) struct Answer {
     /// By attempt id. A report that was recorded has none, and neither has a stale entry's claim.
     pub(crate) statuses: HashMap<Uuid, Status>,
-    pub(crate) ready_sets: Option<ReadySetStatus>,
+    /// With how soon to ask again, unless the ready sets are empty.
+    pub(crate) ready_sets: Option<(ReadySetMode, Option<Duration>)>,
+    /// Whether the first task of the ready sets may not be claimed ahead.
+    pub(crate) next_needs_slot: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -172,14 +175,15 @@ pub(crate) struct Granted {
     pub(crate) bytes: usize,
 }
 
-/// What a sync says about the ready sets that this worker can serve.
-#[derive(Clone, Copy)]
-pub(crate) enum ReadySetStatus {
-    /// Tasks wait that were handed back. They are older than any ticket, and so go first.
-    HandedBack,
-    /// Tasks wait for a limit, and it is worth asking after this long.
-    Waiting(Duration),
-    /// Tasks went through a ready set, and none is left.
-    Emptied,
+/// How the ready sets that this worker can serve stand to its tickets.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum ReadySetMode {
+    #[default]
     Unused,
+    /// Their tasks are under limits, and share the free slots with tickets.
+    Limited,
+    /// Their tasks were handed back. They are older than any ticket, and so go first.
+    HandedBack,
+    /// Tickets join them, and PostgreSQL chooses among all.
+    Contested,
 }
