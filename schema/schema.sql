@@ -362,6 +362,9 @@ create table _finished (
     metadata jsonb,
     tenant text,
     priority smallint not null default 3,
+    has_steps boolean not null default false,
+    is_awaited boolean not null default false,
+    first_scheduled_at timestamp with time zone,
     constraint _finished_pkey PRIMARY KEY (id)
 );
 comment on table _finished is 'Tasks in a final state, until they are pruned. Dead tasks stay.';
@@ -525,6 +528,10 @@ create table _live (
     result jsonb,
     tenant text,
     priority smallint not null default 3,
+    has_steps boolean not null default false,
+    is_awaited boolean not null default false,
+    waiting_for text,
+    first_scheduled_at timestamp with time zone,
     constraint _live_pkey PRIMARY KEY (id)
 ) with (fillfactor=45, autovacuum_vacuum_scale_factor=0.05, autovacuum_vacuum_cost_delay=1, vacuum_truncate=false);
 comment on table _live is 'Pending and running tasks. A task runs while it has an attempt id.';
@@ -779,6 +786,42 @@ create table _shipment (
 comment on table _shipment is 'The reconciler''s ledger: one row for each batch of confirmed tickets.';
 CREATE INDEX _shipment_arrival ON _shipment USING btree (queue, arrives_at);
 
+create table _signal (
+    task_id uuid not null,
+    place bigint not null generated always as identity,
+    sent_at timestamp with time zone not null,
+    is_unfit boolean not null default false,
+    name text not null,
+    signal_id text,
+    taken_by text,
+    payload jsonb,
+    constraint _signal_pkey PRIMARY KEY (task_id, place)
+);
+comment on table _signal is 'The signals that tasks have been sent, whether a wait has taken them or not.';
+
+create table _step (
+    task_id uuid not null,
+    started_at timestamp with time zone not null,
+    finished_at timestamp with time zone,
+    until timestamp with time zone,
+    number integer not null,
+    times_undone integer not null default 0,
+    bytes integer not null default 0,
+    child_id uuid,
+    undo_id uuid,
+    name text not null,
+    type text not null,
+    state text not null,
+    undo_state text,
+    error_code text,
+    error text,
+    undo jsonb,
+    result jsonb,
+    constraint _step_pkey PRIMARY KEY (task_id, name)
+) with (fillfactor=80);
+comment on table _step is 'The history of workflows: steps, waits, children, undos and checkpoints.';
+CREATE INDEX _step_running_child ON _step USING btree (task_id, child_id) WHERE type = 'child'::text AND state = 'waiting'::text;
+
 create table _subscription (
     name text not null,
     revision bigint not null default 1,
@@ -794,6 +837,7 @@ create table _subscription (
     definition jsonb not null,
     retired jsonb not null default '[]'::jsonb,
     former_kinds text[] not null default '{}'::text[],
+    unmatched bigint not null default 0,
     constraint _subscription_pkey PRIMARY KEY (name)
 ) with (fillfactor=30);
 comment on table _subscription is 'Subscriptions, with counts of what they have received.';

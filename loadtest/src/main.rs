@@ -13,7 +13,7 @@ use crate::{
     rig::{chart, node, report::Report, servers::Rig},
     scenarios::{
         chaos, delay, drain, enqueue, events, fairness, flow, idle, incident, latency, recovery,
-        scale, schedules, sustain,
+        scale, schedules, steps, sustain,
     },
 };
 
@@ -57,6 +57,8 @@ enum Scenario {
     Flow(flow::Options),
     /// Priorities, tenants' shares, the cost of choosing, and shortest first
     Fairness(fairness::Options),
+    /// Workflows a second, the weight of waiting ones, and how soon a signal wakes one
+    Steps(steps::Options),
     /// Seconds to enqueue the tasks of many schedules that are due at once
     Schedules(schedules::Options),
     /// Events a second, from the outbox to RabbitMQ and on into tasks
@@ -99,6 +101,7 @@ async fn run(scenario: Scenario) -> Result<Report> {
         Scenario::Recovery => recovery::run(rig).await,
         Scenario::Incident(options) => incident::run(rig, &options).await,
         Scenario::Flow(options) => flow::run(rig, &options).await,
+        Scenario::Steps(options) => steps::run(rig, &options).await,
         Scenario::Fairness(options) => fairness::run(rig, &options).await,
         Scenario::Schedules(options) => schedules::run(rig, &options).await,
         Scenario::Events(options) => events::run(rig, &options).await,

@@ -13,4 +13,5 @@ pub(crate) mod latency;
 pub(crate) mod recovery;
 pub(crate) mod scale;
 pub(crate) mod schedules;
+pub(crate) mod steps;
 pub(crate) mod sustain;

@@ -9,9 +9,9 @@ use crate::{Error, Task, When};
 /// Names a task: by its id, which converts with `into`, or by its kind and key.
 #[derive(Clone, Debug)]
 pub struct TaskRef {
-    id: Option<Uuid>,
-    kind: Option<String>,
-    key: Option<String>,
+    pub(crate) id: Option<Uuid>,
+    pub(crate) kind: Option<String>,
+    pub(crate) key: Option<String>,
 }
 
 impl TaskRef {
@@ -25,7 +25,7 @@ impl TaskRef {
         Self { id: None, kind: Some(kind.into()), key: Some(key.to_string()) }
     }
 
-    fn checked(self) -> Result<Self, Error> {
+    pub(crate) fn checked(self) -> Result<Self, Error> {
         if let (Some(kind), Some(key)) = (&self.kind, &self.key) {
             check_name("kind", kind)
                 .and_then(|()| check_key("key", key))
@@ -47,7 +47,7 @@ impl From<Uuid> for TaskRef {
 pub enum Change {
     /// The change holds once the transaction commits.
     Done,
-    /// The task is running, and is unchanged.
+    /// The task is running, and is unchanged. For [`reschedule`], so is a workflow that waits.
     Running,
     /// The task has finished, and is unchanged.
     Finished,

@@ -1,6 +1,6 @@
 use std::fmt;
 
-use postrider_schema::internal::{check_key, check_short, to_checked_json};
+use postrider_schema::internal::{check_key, check_short, defaults, to_checked_json};
 use serde::Serialize;
 use serde_json::json;
 use sqlx::PgConnection;
@@ -133,6 +133,17 @@ impl NewEvent {
         let publish = sqlx::query(PUBLISH).bind(fields).bind(&self.ordering_key).bind(payload);
         publish.execute(connection).instrument(span).await?;
         Ok(id)
+    }
+
+    /// Its exchange, its routing key, and the message and body that a subscription would get.
+    #[doc(hidden)]
+    pub fn as_received(&self) -> Result<(&str, &str, serde_json::Value, &str), String> {
+        let message = json!({
+            "id": Uuid::now_v7(), "topic": self.topic, "source": self.source, "is_foreign": false,
+            "ordering_key": self.ordering_key, "correlation_id": self.correlation_id,
+        });
+        let exchange = self.exchange.as_deref().unwrap_or(defaults::EXCHANGE);
+        Ok((exchange, self.routing_key.as_deref().unwrap_or(&self.topic), message, self.check()?))
     }
 
     fn check(&self) -> Result<&str, String> {

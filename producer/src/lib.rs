@@ -33,6 +33,7 @@
 //! # }
 //! ```
 
+mod awaited;
 mod change;
 mod enqueue;
 mod error;
@@ -40,6 +41,7 @@ mod event;
 mod fan_out;
 mod new_task;
 mod record;
+mod signal;
 mod task;
 mod trace;
 
@@ -50,4 +52,5 @@ pub use event::{Event, NewEvent};
 pub use fan_out::fan_out;
 pub use new_task::{NewTask, When, spread};
 pub use postrider_schema::{TaskState, Uuid, migrate, sqlx};
+pub use signal::{NewSignal, Signalled};
 pub use task::{FollowUp, RetryPolicy, Task};

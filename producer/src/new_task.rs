@@ -69,7 +69,7 @@ pub(crate) struct Options {
     #[serde(skip_serializing_if = "Option::is_none")]
     key_ttl: Option<Micros>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    replaces: bool,
+    pub(crate) replaces: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) debounce: Option<Micros>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -35,7 +35,7 @@ pub mod internal {
         json::to_checked_json,
         limits::*,
         session::{Session, namespace_of, without_extras},
-        settings::{Micros, Millis, SubscriptionSettings, TaskSettings, defaults},
+        settings::{Micros, Millis, SignalSettings, SubscriptionSettings, TaskSettings, defaults},
         sources::VERSION,
     };
 }

@@ -128,6 +128,17 @@ pub struct SubscriptionSettings {
     pub task: TaskSettings,
     pub on_dead: Option<TaskSettings>,
     pub key_ttl: Millis,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub signal: Option<SignalSettings>,
+}
+
+/// Makes a subscription signal a task of its kind, rather than enqueue one.
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
+pub struct SignalSettings {
+    /// The signal's name.
+    pub name: String,
+    /// The field of the event's payload that has the task's key, with dots for nested ones.
+    pub key: String,
 }
 
 impl SubscriptionSettings {
@@ -139,6 +150,7 @@ impl SubscriptionSettings {
             task,
             on_dead: None,
             key_ttl: Millis(defaults::KEY_TTL),
+            signal: None,
         }
     }
 
@@ -147,6 +159,10 @@ impl SubscriptionSettings {
         [&self.task].into_iter().chain(&self.on_dead).try_for_each(TaskSettings::check)?;
         checked_interval("key_ttl", self.key_ttl.0)?;
         check_short("the exchange", &self.exchange)?;
+        if let Some(signal) = &self.signal {
+            check_name("a signal's name", &signal.name)?;
+            check_key("the field with the key", &signal.key)?;
+        }
         self.topics.iter().try_for_each(|topic| check_short("a topic", topic))?;
         let words = || self.topics.iter().flat_map(|topic| topic.split('.'));
         if let Some(word) = words().find(|word| word.len() > 1 && word.contains(['*', '#'])) {

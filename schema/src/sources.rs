@@ -15,6 +15,7 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../sql/migrations/0008_cancel_debounce_rescue.sql"),
     include_str!("../sql/migrations/0009_claim_ahead.sql"),
     include_str!("../sql/migrations/0010_tenants.sql"),
+    include_str!("../sql/migrations/0011_steps.sql"),
 ];
 
 /// The schema version that this release makes and needs.
@@ -60,6 +61,11 @@ pub(crate) const FUNCTIONS: &[&str] = functions![
     "dispatch/rescue",
     "dispatch/outbox",
     "tasks/change",
+    "workflows/wake",
+    "workflows/steps",
+    "workflows/endings",
+    "workflows/signals",
+    "workflows/views",
     "tasks/backlog",
     "tasks/notes",
     "limits/settings",

@@ -1,6 +1,12 @@
 use std::{
     collections::BTreeMap,
-    sync::atomic::{AtomicU32, AtomicU64, Ordering},
+    future::{pending, poll_fn},
+    pin::pin,
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU32, AtomicU64, Ordering},
+    },
+    task::Poll,
     time::Duration,
 };
 
@@ -16,8 +22,9 @@ use uuid::Uuid;
 use crate::{
     Origin,
     connection_wait::ConnectionWait,
-    report::{Outcome, Report},
+    report::{Outcome, Redactor, Report},
     shard::RunPosition,
+    stop::CancelNotice,
     subscription::StoredOrigin,
 };
 
@@ -27,7 +34,8 @@ macro_rules! attempt_columns {
         "(task).id as task_id, (task).kind, (task).payload::text, (task).attempt,
         (task).max_attempts::bigint + (task).forgiven as last_attempt,
         date_part('epoch', (task).timeout) as timeout, (task).key, (task).correlation_id,
-        (task).metadata, (task).parent_id, (task).scheduled_at, (task).joins_trace,
+        (task).metadata, (task).parent_id, (task).joins_trace, (task).has_steps,
+        coalesce((task).first_scheduled_at, (task).scheduled_at) as scheduled_at,
         (task).traceparent, (task).tracestate, (task).attempt_trace, (task).created_at,
         (task).available_at, (task).started_at, (task).losses, (task).is_ahead, (task).tenant,
         (task).priority,
@@ -43,8 +51,9 @@ pub(crate) struct Attempt {
     pub(crate) kind: String,
     pub(crate) queue: String,
     pub(crate) number: u32,
-    /// The number of the attempt after which the task is dead. A replay raises it.
-    pub(crate) last_number: u32,
+    /// The number of the attempt after which the task is dead. A replay or a step raises it.
+    last_number: AtomicU32,
+    pub(crate) has_steps: bool,
     pub(crate) timeout: Duration,
     pub(crate) key: Option<String>,
     pub(crate) correlation_id: Option<String>,
@@ -61,6 +70,8 @@ pub(crate) struct Attempt {
     pub(crate) lines_logged: AtomicU32,
     compute_nanos: AtomicU64,
     pub(crate) connection_wait: ConnectionWait,
+    halted: OnceLock<Box<Report>>,
+    pub(crate) cancel_notice: OnceLock<Arc<CancelNotice>>,
     pub(crate) traceparent: Option<String>,
     pub(crate) tracestate: Option<String>,
     is_sampled: bool,
@@ -97,7 +108,10 @@ impl Claimed {
             kind: row.try_get("kind")?,
             queue: queue.to_owned(),
             number: row.try_get::<i32, _>("attempt")? as u32,
-            last_number: row.try_get::<i64, _>("last_attempt")? as u32,
+            last_number: AtomicU32::new(row.try_get::<i64, _>("last_attempt")? as u32),
+            has_steps: row.try_get("has_steps")?,
+            halted: OnceLock::new(),
+            cancel_notice: OnceLock::new(),
             timeout: Duration::try_from_secs_f64(row.try_get("timeout")?).unwrap_or_default(),
             key: row.try_get("key")?,
             correlation_id: row.try_get("correlation_id")?,
@@ -211,7 +225,44 @@ impl Claimed {
 
 impl Attempt {
     pub(crate) fn is_last(&self) -> bool {
-        self.number >= self.last_number
+        self.number >= self.last_number()
+    }
+
+    pub(crate) fn last_number(&self) -> u32 {
+        self.last_number.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn renew_budget(&self, last_number: i64) {
+        self.last_number.store(last_number as u32, Ordering::Relaxed);
+    }
+
+    /// Ends the attempt from within its handler, which is dropped and so cannot catch it.
+    pub(crate) async fn halt<T>(&self, report: Report) -> T {
+        self.halted.get_or_init(|| Box::new(report));
+        pending().await
+    }
+
+    /// Runs the handler's call, and heeds [`Self::halt`] and a cancel that it had notice of.
+    pub(crate) async fn until_halted(&self, call: impl Future<Output = Report>) -> Report {
+        let mut call = pin!(call);
+        let report = poll_fn(|context| {
+            let returned = call.as_mut().poll(context);
+            self.halted.get().map_or(returned, |report| Poll::Ready(Report::clone(report)))
+        })
+        .await;
+        match self.cancel_notice.get() {
+            Some(notice) if notice.is_given() => Report::of(Outcome::Cancelled),
+            _ => report,
+        }
+    }
+
+    pub(crate) fn mark_step_failed(&self, span: &Span, report: &Report, redactor: &Redactor) {
+        if self.is_sampled
+            && matches!(report.outcome, Outcome::Failed(_) | Outcome::Throttled(..) | Outcome::Dead)
+        {
+            let Report { code, error, .. } = report.clone().cleaned(redactor);
+            mark_failed(span, code.as_deref().unwrap_or("_OTHER"), &error.unwrap_or_default());
+        }
     }
 
     /// The report of an attempt that has reached its timeout.

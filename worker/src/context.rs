@@ -15,6 +15,7 @@ use crate::{
     facilities::Facilities,
     report::{Outcome, Report},
     transaction::TaskTransaction,
+    workflow::History,
 };
 
 /// What a handler knows about its attempt, and its way to the task's transaction.
@@ -23,9 +24,14 @@ pub struct TaskContext<S> {
     pub(crate) state: Arc<S>,
     pub(crate) facilities: Arc<Facilities>,
     pub(crate) transaction: Option<TaskTransaction>,
+    pub(crate) history: Option<Box<History>>,
 }
 
 impl<S> TaskContext<S> {
+    pub(crate) fn new(attempt: Arc<Attempt>, state: Arc<S>, facilities: Arc<Facilities>) -> Self {
+        Self { attempt, state, facilities, transaction: None, history: None }
+    }
+
     /// The task's transaction, opened on first use with a connection from the worker's pool.
     ///
     /// It commits, together with the task's completion, if the handler returns `Ok`, and rolls

@@ -28,6 +28,25 @@ impl Declarations {
         twin.map_or(Ok(()), |twin| Err(format!("subscription {:?} is declared twice", twin.name)))
     }
 
+    pub(crate) fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
+        self.subscriptions.values()
+    }
+
+    /// The part of [`Self::store`] that needs no broker.
+    pub(crate) async fn store_definitions(&self, session: &mut Session) -> Result<(), Error> {
+        for schedule in self.schedules.values() {
+            store_schedule(session, schedule).await?;
+        }
+        for Subscription { name, settings, revision } in self.subscriptions() {
+            let declare =
+                sqlx::query("select postrider._declare_subscription($1, $2, $3)").bind(name);
+            let row =
+                session.fetch_one(declare.bind(Json(settings)).bind(i64::from(*revision))).await?;
+            log_change("subscription", name, row.try_get(0)?);
+        }
+        Ok(())
+    }
+
     /// It is safe to repeat.
     pub(crate) async fn store(
         &self,
@@ -36,16 +55,8 @@ impl Declarations {
         topology: &Topology,
     ) -> Result<(), Error> {
         let mut session = Session::new(pool, DEADLINE);
-        for schedule in self.schedules.values() {
-            store_schedule(&mut session, schedule).await?;
-        }
-        for Subscription { name, settings, revision } in self.subscriptions.values() {
-            let declare =
-                sqlx::query("select postrider._declare_subscription($1, $2, $3)").bind(name);
-            let row =
-                session.fetch_one(declare.bind(Json(settings)).bind(i64::from(*revision))).await?;
-            log_change("subscription", name, row.try_get(0)?);
-
+        self.store_definitions(&mut session).await?;
+        for name in self.subscriptions.keys() {
             // Here too, so that no event is missed once the worker says that it has started.
             let queue = session
                 .fetch_one(

@@ -1,9 +1,9 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
-use crate::{compute::ComputePool, journal::Journal, report::Redactor};
+use crate::{compute::ComputePool, journal::Journal, report::Redactor, workflow::Crashes};
 
 /// What handlers reach through their context.
 pub(crate) struct Facilities {
@@ -12,4 +12,6 @@ pub(crate) struct Facilities {
     pub(crate) journal: Journal,
     pub(crate) redactor: Arc<Redactor>,
     pub(crate) stopping: CancellationToken,
+    /// Set only by a test.
+    pub(crate) crashes: OnceLock<Crashes>,
 }

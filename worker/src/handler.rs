@@ -11,6 +11,7 @@ use crate::{
     attempt::Attempt,
     facilities::Facilities,
     report::{Outcome, Report},
+    transaction::no_connection,
 };
 
 /// An `async fn(T, &mut TaskContext<S>) -> Result<R, TaskError>`. Every such function is one.
@@ -99,11 +100,10 @@ where
     let handler = Arc::new(handler);
     Box::new(move |attempt, payload, facilities| {
         let handler = Arc::clone(&handler);
-        let mut context =
-            TaskContext { attempt, state: Arc::clone(&state), facilities, transaction: None };
+        let mut context = TaskContext::new(Arc::clone(&attempt), Arc::clone(&state), facilities);
         Box::pin(async move {
-            let called =
-                AssertUnwindSafe(call(&*handler, payload, &mut context)).catch_unwind().await;
+            let call = attempt.until_halted(call(&*handler, payload, &mut context));
+            let called = AssertUnwindSafe(call).catch_unwind().await;
             let report = called.unwrap_or_else(|panic| panicked(&*panic));
             match context.transaction {
                 Some(open) if report.outcome == Outcome::Succeeded => {
@@ -121,7 +121,7 @@ pub(crate) fn excused(report: Report, attempt: &Attempt) -> Report {
     if matches!(report.outcome, Outcome::Failed(_) | Outcome::Dead)
         && let Some(cause) = attempt.connection_wait.failure()
     {
-        return Report::without_connection(format!("the task got no transaction: {cause}"));
+        return no_connection(cause);
     }
     report
 }
@@ -154,19 +154,19 @@ pub(crate) fn succeeded(result: &impl Serialize) -> Report {
     }
 }
 
-/// serde quotes the value that it could not read, and payloads must stay out of logs.
 pub(crate) fn unreadable(error: &serde_json::Error) -> Report {
+    let problem = format!("the payload does not fit the handler: {}", mismatch(error));
+    Report::because(Outcome::Unreadable, "undecodable_payload", problem)
+}
+
+/// serde quotes the value that it could not read, and payloads must stay out of logs.
+pub(crate) fn mismatch(error: &serde_json::Error) -> String {
     let text = error.to_string();
-    let cause = match text.rsplit_once(", expected ") {
+    match text.rsplit_once(", expected ") {
         _ if text.starts_with("missing field") => text,
         Some((_, expected)) => format!("expected {expected}"),
         None => format!("a value is wrong at column {}", error.column()),
-    };
-    Report::because(
-        Outcome::Unreadable,
-        "undecodable_payload",
-        format!("the payload does not fit the handler: {cause}"),
-    )
+    }
 }
 
 pub(crate) fn panicked(panic: &(dyn Any + Send)) -> Report {

@@ -60,6 +60,7 @@ mod sessions;
 mod settings;
 mod shard;
 mod shared;
+mod stop;
 mod subscription;
 mod task_error;
 pub mod testing;
@@ -67,6 +68,7 @@ mod transaction;
 mod vitals;
 mod warm_up;
 mod worker;
+mod workflow;
 
 pub use batch::{BatchContext, BatchHandler, BatchTask, Batching};
 pub use builder::WorkerBuilder;
@@ -74,7 +76,8 @@ pub use context::TaskContext;
 pub use error::Error;
 pub use handler::{Handler, HandlerClosure, handler_fn};
 pub use postrider_producer::{
-    Event, FollowUp, NewEvent, NewTask, RetryPolicy, Task, TaskState, Uuid, fan_out, migrate, sqlx,
+    Event, FollowUp, NewEvent, NewSignal, NewTask, RetryPolicy, Signalled, Task, TaskRef,
+    TaskState, Uuid, fan_out, migrate, sqlx,
 };
 pub use postrider_telemetry::shutdown_signal;
 #[doc(inline)]
@@ -83,6 +86,8 @@ pub use queue::Queue;
 pub use redact::redact_credentials;
 pub use schedule::Schedule;
 pub use shard::Shard;
+pub use stop::{StopCause, StopNotice};
 pub use subscription::{Origin, Subscription};
 pub use task_error::TaskError;
 pub use worker::Worker;
+pub use workflow::{ChildFailure, Step};

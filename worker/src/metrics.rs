@@ -35,6 +35,7 @@ struct Families {
     claim_delay: Durations<2>,
     run_time: Durations<2>,
     end_to_end: Durations<2>,
+    steps: Family<Labels<2>, Counter>,
 }
 
 static FAMILIES: LazyLock<Families> = LazyLock::new(|| Families {
@@ -63,7 +64,15 @@ static FAMILIES: LazyLock<Families> = LazyLock::new(|| Families {
         "end_to_end_seconds",
         "A task's finish minus its first planned time",
     ),
+    steps: register("steps", "Steps of workflows that have run", Family::default()),
 });
+
+pub(crate) fn count_step(kind: &str, outcome: &str) {
+    FAMILIES
+        .steps
+        .get_or_create(&[("kind", kind.to_owned()), ("outcome", outcome.to_owned())])
+        .inc();
+}
 
 /// One queue runner's metrics.
 pub(crate) struct QueueMetrics {

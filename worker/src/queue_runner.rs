@@ -205,7 +205,7 @@ impl QueueRunner {
             lease_id: renewal.lease_id,
             is_paused: for_queue.is_paused,
             has_ready_sets: for_queue.has_ready_sets,
-            cancelled_attempts: renewal.orders.cancelled_attempts.clone(),
+            cancelled_attempts: self.attempts.to_stop_now(&renewal.orders.cancelled_attempts),
         };
         drop(renewal);
         self.attempts.concurrency.obey(for_queue.concurrency);

@@ -4,8 +4,18 @@ use postrider_schema::internal::{MAX_ERROR_BYTES, storable_text};
 
 const MAX_CODE_BYTES: usize = 100;
 /// The codes that the worker itself gives.
-const OWN_CODES: [&str; 6] =
-    ["timeout", "panic", "transaction", "invalid_result", "unknown_kind", "undecodable_payload"];
+const OWN_CODES: [&str; 10] = [
+    "timeout",
+    "panic",
+    "transaction",
+    "invalid_result",
+    "unknown_kind",
+    "undecodable_payload",
+    "invalid_step",
+    "undecodable_step",
+    "history_too_large",
+    "child_failed",
+];
 
 /// How long a task rests after its worker could not get it a connection.
 const CONNECTION_PAUSE: Duration = Duration::from_secs(1);
@@ -137,6 +147,11 @@ impl Report {
     pub(crate) fn fenced() -> Self {
         let problem = "the attempt was cancelled or given up for lost, so it rolled back";
         Self::because(Outcome::Fenced, "lost", problem)
+    }
+
+    /// A workflow's wait has ended the attempt already. This frees its slot.
+    pub(crate) fn suspended() -> Self {
+        Self::of(Outcome::Snoozed(Duration::ZERO))
     }
 
     pub(crate) fn abandoning(self) -> Self {

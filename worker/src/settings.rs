@@ -52,6 +52,7 @@ impl Settings {
             journal: Journal::default(),
             redactor: Arc::clone(&self.redactor),
             stopping,
+            crashes: Default::default(),
         }))
     }
 

@@ -1,7 +1,7 @@
 use std::{fmt, time::Duration};
 
 use postrider_producer::{FollowUp, Task};
-use postrider_schema::internal::{Millis, SubscriptionSettings, check_name};
+use postrider_schema::internal::{Millis, SignalSettings, SubscriptionSettings, check_name};
 use serde::Deserialize;
 
 /// Makes a task of each event whose topic matches a pattern. A worker declares it with
@@ -59,6 +59,13 @@ impl Subscription {
         let settings =
             SubscriptionSettings { on_dead: T::ON_DEAD.map(FollowUp::settings), ..plain };
         Self { name: name.into(), settings, revision: 0 }
+    }
+
+    /// Sends each event as a signal, instead of making a task of it. It goes to the task of type `T`
+    /// whose key is in the payload's field `key_field`, such as `order_id` or `order.id`.
+    pub fn signal(mut self, name: impl Into<String>, key_field: impl Into<String>) -> Self {
+        self.settings.signal = Some(SignalSettings { name: name.into(), key: key_field.into() });
+        self
     }
 
     /// Adds a pattern. Events keep their order across all patterns of one subscription.

@@ -1,13 +1,17 @@
 use std::{error::Error, fmt, time::Duration};
 
-use crate::report::{Hold, Outcome, Report};
+use crate::{
+    report::{Hold, Outcome, Report},
+    workflow::permanent_if_of_child,
+};
 
 /// Bounds the walk through a chain of sources.
 const MAX_CAUSES: usize = 20;
 
 /// Any end of an attempt but success. The task's transaction always rolls back.
 ///
-/// Every error converts into it with `?`, and then means [`retry`](Self::retry).
+/// Every error converts into it with `?`, and then means [`retry`](Self::retry). Only a
+/// [`ChildFailure`](crate::ChildFailure) is permanent.
 pub struct TaskError(Box<Report>);
 
 impl TaskError {
@@ -88,7 +92,8 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
 
 impl<E: Into<Box<dyn Error + Send + Sync>>> From<E> for TaskError {
     fn from(error: E) -> Self {
-        Self::retry(error)
+        let error = error.into();
+        permanent_if_of_child(&*error).unwrap_or_else(|| Self::retry(error))
     }
 }
 

@@ -4,6 +4,8 @@
 //! [`enqueued`] and [`published`] show what your code has written, and a [`TestWorker`] runs your
 //! handlers as a real worker would, but without waiting.
 
+mod clock;
+mod messages;
 mod outbox;
 mod worker;
 

@@ -1,8 +1,11 @@
 use std::time::Duration;
 
 use sqlx::{
-    AssertSqlSafe, Connection, PgConnection, PgPool, Postgres, pool::PoolConnection,
-    postgres::PgTransactionManager, types::Json,
+    AssertSqlSafe, Connection, PgConnection, PgPool, Postgres,
+    pool::PoolConnection,
+    postgres::{PgArguments, PgRow, PgTransactionManager},
+    query::Query,
+    types::Json,
 };
 use sqlx_core::transaction::TransactionManager;
 use tokio::time::timeout;
@@ -22,6 +25,8 @@ const IN_FAILED_TRANSACTION: &str = "25P02";
 /// A connection's exceptions, and a server's shutdown or crash.
 const SERVER_GONE: [&str; 2] = ["08", "57P"];
 const COMPLETE: &str = "select postrider._commit($1, $2, $3::jsonb, $4)";
+
+pub(crate) type Statement = Query<'static, Postgres, PgArguments>;
 
 /// Prepares the completion on a connection, by running it for a task that does not exist.
 pub(crate) async fn prepare_completion(connection: &mut PgConnection) -> Result<(), sqlx::Error> {
@@ -80,6 +85,37 @@ impl TaskTransaction {
         Ok(this)
     }
 
+    /// Runs one statement with no transaction around it, and as much care for its connection.
+    pub(crate) async fn alone(
+        pool: &PgPool,
+        attempt: &Attempt,
+        statement: Statement,
+    ) -> Result<Vec<PgRow>, Report> {
+        attempt.connection_wait.begin();
+        let acquired = pool.acquire().await.map_err(|error| describe(&error));
+        attempt.connection_wait.end(acquired.as_ref().err().cloned());
+        let mut this = Self { connection: acquired.map_err(no_connection)?, is_open: true };
+        let rows = this.fetch_all(statement).await?;
+        this.is_open = false;
+        Ok(rows)
+    }
+
+    pub(crate) async fn fetch_all(&mut self, statement: Statement) -> Result<Vec<PgRow>, Report> {
+        statement.fetch_all(self.connection()).await.map_err(Report::from)
+    }
+
+    /// Runs a last, fenced statement. It commits only if that gives a row.
+    pub(crate) async fn commit_with(mut self, statement: Statement) -> Result<PgRow, Report> {
+        if self.is_nested() {
+            return Err(left_nested());
+        }
+        match statement.fetch_optional(self.connection()).await {
+            Ok(Some(row)) => self.commit().await.map(|()| row),
+            Ok(None) => Err(self.roll_back(Report::fenced()).await),
+            Err(error) => Err(self.roll_back(not_completed(&error)).await),
+        }
+    }
+
     pub(crate) fn connection(&mut self) -> &mut PgConnection {
         &mut self.connection
     }
@@ -135,7 +171,7 @@ impl TaskTransaction {
         PgTransactionManager::get_transaction_depth(&self.connection) != 1
     }
 
-    async fn commit(mut self) -> Result<(), Report> {
+    pub(crate) async fn commit(mut self) -> Result<(), Report> {
         // If it did commit, PostgreSQL takes any report for success.
         let committed = PgTransactionManager::commit(&mut self.connection).await;
         committed.map_err(|error| failure_of("COMMIT was not confirmed", &error).abandoning())?;
@@ -171,6 +207,16 @@ fn begin_statement(attempt: &Attempt, parent: Option<Uuid>) -> String {
 /// `_running_task` reads it.
 fn parent_setting(parent: Option<Uuid>) -> String {
     format!("set local postrider.task_id = '{}'", parent.map(String::from).unwrap_or_default())
+}
+
+pub(crate) fn no_connection(cause: String) -> Report {
+    Report::without_connection(format!("the task got no transaction: {cause}"))
+}
+
+impl From<sqlx::Error> for Report {
+    fn from(error: sqlx::Error) -> Self {
+        failure_of("the task's steps could not be read or saved", &error)
+    }
 }
 
 fn left_nested() -> Report {

@@ -92,7 +92,12 @@ fn print(subscriptions: &[Subscription]) -> Result<()> {
         let names = [
             settings.name.clone(),
             settings.topics.join(" "),
-            settings.kind.clone(),
+            match &settings.signal {
+                Some(signal) => {
+                    format!("{} (signal {signal}, {} unmatched)", settings.kind, traffic.unmatched)
+                }
+                None => settings.kind.clone(),
+            },
             or_dash(settings.queue.as_ref()),
         ];
         let counts =

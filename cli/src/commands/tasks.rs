@@ -2,13 +2,21 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use clap::{Args, Subcommand, value_parser};
 use postrider_admin::{
-    bulk::Change, cut_page, filter::Filter, format::instant, tasks::Page, values,
+    audit::Signature,
+    bulk::Change,
+    cut_page,
+    filter::Filter,
+    format::instant,
+    tasks::Page,
+    values,
+    workflows::{SignalInput, Signalled},
 };
+use serde_json::value::RawValue;
 use uuid::Uuid;
 
 use super::{bulk::Bulk, timeline};
 use crate::{
-    output::{note, print_json, print_table},
+    output::{note, print_json, print_line, print_table},
     settings::Settings,
 };
 
@@ -53,6 +61,26 @@ pub(crate) enum Command {
         #[command(flatten)]
         bulk: Box<Bulk>,
     },
+    /// Send a signal to a workflow
+    #[command(
+        after_help = "Example:\n  postrider tasks signal 0193f1c2-7a4e-7c3b-9d2a-5b8e1f0a6c47 packed '{\"parcel\": 7}'"
+    )]
+    Signal {
+        /// The task's id
+        #[arg(value_parser = values::id)]
+        id: Uuid,
+        /// The signal's name
+        #[arg(value_parser = values::name)]
+        name: String,
+        /// Its payload [default: null]
+        #[arg(value_name = "JSON", value_parser = values::json, allow_negative_numbers = true)]
+        payload: Option<String>,
+        /// Drop it if the task has had a signal with this id
+        #[arg(long, value_name = "TEXT")]
+        signal_id: Option<String>,
+        #[command(flatten)]
+        signature: Signature,
+    },
     /// Give pending tasks another priority
     #[command(
         after_help = "Example:\n  postrider tasks prioritize --kind mail.send --tenant acme --to 1"
@@ -73,6 +101,17 @@ impl Command {
             Self::Cancel { descendants, bulk } => bulk.cancel(descendants, settings).await,
             Self::Reschedule { to, bulk } => bulk.run(Change::Reschedule(to), settings).await,
             Self::Prioritize { to, bulk } => bulk.run(Change::Prioritize(to), settings).await,
+            Self::Signal { id, name, payload, signal_id, signature } => {
+                let payload = payload.map(RawValue::from_string).transpose()?;
+                let input = SignalInput { name, payload, signal_id };
+                match settings.admin().await?.signal(id, &input, &signature).await? {
+                    signalled if settings.json => print_json(&signalled),
+                    Signalled { duplicate: true, .. } => {
+                        print_line("The task has had a signal with that id, so none was sent.")
+                    }
+                    _ => print_line(format!("Sent the signal {}.", input.name)),
+                }
+            }
             Self::Show { id, payload } => {
                 let timeline =
                     settings.admin().await?.timeline(id, payload, settings.jaeger_url()).await?;
@@ -128,7 +167,9 @@ impl List {
                     task.state.clone(),
                     task.key.clone().unwrap_or_default(),
                     task.attempt.to_string(),
-                    instant(task.finished_at.unwrap_or(task.available_at)),
+                    task.waiting_for
+                        .clone()
+                        .unwrap_or_else(|| instant(task.finished_at.unwrap_or(task.available_at))),
                     task.last_error.clone().unwrap_or_default(),
                     task.payload.as_ref().map(ToString::to_string).unwrap_or_default(),
                 ];

@@ -4,6 +4,7 @@ use anyhow::Result;
 use postrider_admin::{
     format::{instant, span, window},
     timeline::{Attempt, TaskAction, Timeline},
+    workflows::Step,
 };
 
 use crate::output::{print_line, printable};
@@ -12,7 +13,8 @@ use crate::output::{print_line, printable};
 const MARGIN: usize = 26;
 
 pub(super) fn print(timeline: &Timeline) -> Result<()> {
-    let Timeline { task, trace_url, attempts, actions, children, waiting_reason } = timeline;
+    let Timeline { task, trace_url, attempts, actions, children, waiting_reason, steps, signals } =
+        timeline;
     let facts = [
         ("task", Some(task.id.to_string())),
         ("kind", Some(task.kind.clone())),
@@ -46,11 +48,19 @@ pub(super) fn print(timeline: &Timeline) -> Result<()> {
         }
     }
 
-    let planned = if task.scheduled_at > task.created_at {
-        format!(", for {}", instant(task.scheduled_at))
-    } else {
-        String::new()
-    };
+    steps.iter().try_for_each(print_step)?;
+    for signal in signals {
+        print_line(printable(&format!(
+            "{:14}{}, sent {}: {}",
+            "signal",
+            signal.name,
+            instant(signal.sent_at),
+            signal.standing()
+        )))?;
+    }
+
+    let planned =
+        timeline.planned_for().map(|at| format!(", for {}", instant(at))).unwrap_or_default();
     print_line(format!("\n{}  enqueued{planned}", instant(task.created_at)))?;
     print_detail("trace", trace_url.as_ref().or(task.trace_id.as_ref()))?;
     let mut actions = actions.iter().peekable();
@@ -62,14 +72,35 @@ pub(super) fn print(timeline: &Timeline) -> Result<()> {
     }
     actions.try_for_each(print_action)?;
 
-    match task.finished_at {
-        Some(finished_at) => print_line(format!("{}  {}", instant(finished_at), task.state))?,
-        None if task.state == "pending" => {
-            print_line(format!("{}  due", instant(task.available_at)))?
-        }
-        None => {}
+    if let Some(finished_at) = task.finished_at {
+        print_line(format!("{}  {}", instant(finished_at), task.state))?;
+    } else if let Some(due_at) = timeline.due_at() {
+        print_line(format!("{}  due", instant(due_at)))?;
     }
     print_detail("error", timeline.lone_error())
+}
+
+fn print_step(step: &Step) -> Result<()> {
+    let heading = match step.kind.as_str() {
+        "checkpoint" => format!("{:14}saved {}", "checkpoint", instant(step.started_at)),
+        "step" => format!("{:14}{}: {}", "step", step.name, step.standing()),
+        kind => format!("{:14}{} ({kind}): {}", "step", step.name, step.standing()),
+    };
+    print_line(printable(&heading))?;
+    let undo =
+        step.undo_id.map(|id| format!("{id}, {}", step.undo_state.as_deref().unwrap_or("pruned")));
+    let details = [
+        ("task", step.child_id.map(|id| id.to_string())),
+        ("result", step.result.as_ref().map(ToString::to_string)),
+        ("error", step.error.clone()),
+        ("undo", undo),
+    ];
+    for (name, value) in details {
+        if let Some(value) = value {
+            print_line(format!("{:16}{name:8}{}", "", printable(&value)))?;
+        }
+    }
+    Ok(())
 }
 
 fn print_attempt(attempt: &Attempt) -> Result<()> {
@@ -112,6 +143,7 @@ fn print_action(TaskAction { action, old_payload }: &TaskAction) -> Result<()> {
         "dead discard" => "discarded".to_owned(),
         "tasks cancel" => "cancel requested".to_owned(),
         "tasks reschedule" => "rescheduled".to_owned(),
+        "tasks signal" => "signalled".to_owned(),
         other => other.to_owned(),
     };
     print_line(printable(&format!("{}  {deed} by {}", instant(action.at), action.actor)))?;

@@ -36,14 +36,16 @@ pub(super) async fn run<S>(
     command: &str,
     payload: &RawValue,
     kill_grace: Duration,
-    task: &TaskContext<S>,
+    task: &mut TaskContext<S>,
 ) -> Result<(), TaskError> {
     let not_started = |error: io::Error| {
         TaskError::retry(format!("cannot start sh: {error}")).code("not_started")
     };
     let group = ProcessGroup::new().map_err(not_started)?;
     let mut program = Command::new("sh");
-    for (name, value) in facts(task) {
+    let checkpoint =
+        task.last_checkpoint::<Box<RawValue>>().await.map(|json| json.get().to_owned());
+    for (name, value) in facts(task).into_iter().chain([("CHECKPOINT", checkpoint)]) {
         match value {
             Some(value) => program.env(format!("POSTRIDER_{name}"), value),
             None => program.env_remove(format!("POSTRIDER_{name}")),
@@ -63,7 +65,7 @@ pub(super) async fn run<S>(
         .spawn()
         .map_err(not_started)?;
 
-    let mut tail = Vec::new();
+    let (mut tail, time_left) = (Vec::new(), task.time_left());
     let status = {
         let pipes = (
             feed(program.stdin.take(), payload),
@@ -71,7 +73,7 @@ pub(super) async fn run<S>(
             read_stderr(program.stderr.take(), &mut tail, task),
         );
         let mut talk = pin!(async { tokio::join!(pipes.0, pipes.1, pipes.2) }.fuse());
-        let ended = timeout(task.time_left(), async {
+        let ended = timeout(time_left, async {
             tokio::select! {
                 _ = &mut talk => program.wait().await,
                 status = program.wait() => status,
@@ -135,7 +137,7 @@ fn unattributed_cpu_time() -> Duration {
 async fn read_stderr<S>(
     stderr: Option<ChildStderr>,
     tail: &mut Vec<u8>,
-    task: &TaskContext<S>,
+    task: &mut TaskContext<S>,
 ) -> Option<()> {
     let mut stderr = BufReader::new(stderr?);
     loop {
@@ -147,18 +149,26 @@ async fn read_stderr<S>(
         if (&mut stderr).take(KEPT_BYTES as u64).read_until(b'\n', tail).await.ok()? == 0 {
             return Some(());
         }
-        if tail[start..]
-            .strip_prefix(b"postrider:")
-            .is_some_and(|note| take_note(note, task).is_some())
+        if let Some(note) = tail[start..].strip_prefix(b"postrider:")
+            && take_note(note, task).await.is_some()
         {
             tail.truncate(start);
         }
     }
 }
 
-fn take_note<S>(note: &[u8], task: &TaskContext<S>) -> Option<()> {
+async fn take_note<S>(note: &[u8], task: &mut TaskContext<S>) -> Option<()> {
     match String::from_utf8_lossy(note).trim_end().split_once(' ')? {
         ("log", line) => task.log(line),
+        ("checkpoint", json) => {
+            let saved = match serde_json::from_str::<Box<RawValue>>(json) {
+                Ok(cursor) => task.checkpoint(&cursor).await.map_err(|error| error.to_string()),
+                Err(error) => Err(format!("it is not JSON: {error}")),
+            };
+            if let Err(problem) = saved {
+                task.log(format!("a checkpoint was not saved: {problem}"));
+            }
+        }
         ("progress", fraction) => {
             let (done, total) = fraction.split_once('/')?;
             task.progress(done.trim().parse().ok()?, total.trim().parse().ok()?);

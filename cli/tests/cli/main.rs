@@ -27,6 +27,7 @@ mod subscriptions;
 mod surface;
 mod tenants;
 mod usage;
+mod workflows;
 
 use std::process::Command;
 

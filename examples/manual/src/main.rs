@@ -13,7 +13,13 @@ macro_rules! start {
     (workers_2) => {
         start!(with register);
     };
-    (workers_3) => {
+    (workflows_1) => {
+ start!(with register);
+ };
+(workflows_2) => {
+ start!(with register);
+ };
+(workers_3) => {
         start!(|pool| Ok(relay(pool, &std::env::var("AMQP_URL")?).await?));
     };
     // Its examples are tests themselves.
@@ -50,6 +56,8 @@ fn main() -> anyhow::Result<()> {
         Some("worker") => workers_1::start(),
         Some("batches") => workers_2::start(),
         Some("relay") => workers_3::start(),
+        Some("workflow") => workflows_1::start(),
+        Some("export") => workflows_2::start(),
         other => anyhow::bail!("there is no example {other:?}"),
     }
 }

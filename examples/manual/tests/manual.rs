@@ -7,6 +7,8 @@ const TABLES: &str = "
     create table orders (id bigint generated always as identity, state text, refunded_for text);
     create table parcels (order_id bigint);
     create table visits (page text);
+    create table stock as select 'lamp' as item, 5 as available;
+    create table exported (order_id bigint);
     create table invoices (order_id bigint, is_credit boolean);
     create table payments (account bigint, booked bigint, settled bigint, paid_at timestamptz);
     create table mismatches (account bigint, day timestamptz, cents bigint, primary key (account, day))";
@@ -74,5 +76,35 @@ async fn a_visit_without_a_page_fails_alone() -> Result<()> {
     bed.until_succeeded(9).await?;
     bed.until_count("postrider.tasks where state = 'dead'", 1).await?;
     assert_eq!(bed.count("visits").await?, 9);
+    Ok(())
+}
+
+#[tokio::test]
+async fn one_order_gets_its_label_and_one_is_undone() -> Result<()> {
+    let (bed, _relay) = set_up().await?;
+    let _worker = example(&bed, "workflow")?;
+    bed.run(
+        r#"select postrider.enqueue('order.fulfil', '{"item": "lamp"}', key => key)
+        from unnest('{42, 43}'::text[]) key"#,
+    )
+    .await?;
+    bed.until_count("stock where available = 3", 1).await?;
+    bed.run(
+        "select postrider.signal(kind => 'order.fulfil', key => '42', name => 'packed', payload => '7');
+        select postrider.cancel(kind => 'order.fulfil', key => '43', running => true)",
+    )
+    .await?;
+    bed.until_count(r#"postrider.tasks where key = '42' and result = '"label 7"'"#, 1).await?;
+    bed.until_count("stock where available = 4", 1).await
+}
+
+#[tokio::test]
+async fn an_export_copies_each_order_once() -> Result<()> {
+    let (bed, _relay) = set_up().await?;
+    let _worker = example(&bed, "export")?;
+    bed.run("insert into orders (state) select 'paid' from generate_series(1, 250)").await?;
+    bed.run("select postrider.enqueue('orders.export')").await?;
+    bed.until_succeeded(1).await?;
+    assert_eq!(bed.count("exported").await?, 250);
     Ok(())
 }

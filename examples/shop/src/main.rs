@@ -14,7 +14,7 @@ use postrider_worker::{Queue, Worker, shutdown_signal};
 use sqlx::PgPool;
 
 use crate::{
-    handlers::{Shop, charge_order, close_order, flag_order},
+    handlers::{Shop, flag_order, fulfil, refund, release_stock},
     provider::Provider,
 };
 
@@ -27,11 +27,11 @@ enum Command {
         #[arg(long, default_value = "127.0.0.1:0")]
         listen: SocketAddr,
     },
-    /// Place five orders, and wait until one charge is dead
+    /// Place five orders, and wait until two are undone
     Order,
     /// End the outage at the provider
     Repair,
-    /// Wait for the replayed charge, and check the books
+    /// Wait for the replayed order, and check the books
     Check,
 }
 
@@ -51,8 +51,9 @@ async fn main() -> Result<()> {
     match command {
         Command::Worker { listen } => {
             Worker::builder(pool, env::var("AMQP_URL").context("set AMQP_URL")?, Shop { provider })
-                .handle(charge_order)
-                .handle(close_order)
+                .handle(fulfil)
+                .handle(release_stock)
+                .handle(refund)
                 .handle(flag_order)
                 .queue(Queue::new("payments").concurrency(4))
                 .queue(Queue::new("orders").concurrency(4))

@@ -46,6 +46,14 @@ impl Provider {
         charge_id.ok_or(ProviderError::Outage)
     }
 
+    /// Returns whether there was a charge to take back.
+    pub(crate) async fn refund(&self, idempotency_key: Uuid) -> Result<bool, ProviderError> {
+        let refund = sqlx::query(
+            "update shop.provider_calls set charge_id = null where idempotency_key = $1 and charge_id is not null",
+        );
+        Ok(refund.bind(idempotency_key).execute(&self.records).await?.rows_affected() == 1)
+    }
+
     pub(crate) async fn begin_outage(&self, card: &str) -> Result<(), sqlx::Error> {
         let begin =
             sqlx::query("insert into shop.provider_outages values ($1) on conflict do nothing");

@@ -2,17 +2,22 @@
 
 use std::time::Duration;
 
-use postrider_producer::{FollowUp, RetryPolicy, Task};
+use postrider_producer::{FollowUp, RetryPolicy, Task, Uuid};
 use serde::{Deserialize, Serialize};
 
-/// Charges an order's card.
+/// The signal that carries a card, for an order that was placed without one.
+pub(crate) const CARD_GIVEN: &str = "card";
+
+/// Takes an order from placed to paid, or undoes it.
 #[derive(Deserialize, Serialize)]
-pub(crate) struct ChargeOrder {
+pub(crate) struct FulfilOrder {
     pub(crate) order_id: i64,
+    pub(crate) card: Option<String>,
+    pub(crate) pay_within: Duration,
 }
 
-impl Task for ChargeOrder {
-    const KIND: &'static str = "payment.charge";
+impl Task for FulfilOrder {
+    const KIND: &'static str = "order.fulfil";
     const QUEUE: &'static str = "payments";
     // Short, so that the demo is. A real shop would keep the default of 25 attempts.
     const RETRY: RetryPolicy =
@@ -20,7 +25,7 @@ impl Task for ChargeOrder {
     const ON_DEAD: Option<FollowUp> = Some(FollowUp::of::<FlagOrder>());
 }
 
-/// Tells the staff of an order whose charge is dead.
+/// Tells the staff of an order whose workflow is dead.
 #[derive(Deserialize, Serialize)]
 pub(crate) struct FlagOrder {
     pub(crate) order_id: i64,
@@ -31,13 +36,24 @@ impl Task for FlagOrder {
     const QUEUE: &'static str = "orders";
 }
 
-/// Closes an order that was not paid in time.
+/// Undoes a reservation, and closes the order.
 #[derive(Deserialize, Serialize)]
-pub(crate) struct CloseOrder {
+pub(crate) struct ReleaseStock {
     pub(crate) order_id: i64,
 }
 
-impl Task for CloseOrder {
-    const KIND: &'static str = "order.close";
+impl Task for ReleaseStock {
+    const KIND: &'static str = "stock.release";
     const QUEUE: &'static str = "orders";
+}
+
+/// Undoes the charge that had this idempotency key, if there was one.
+#[derive(Deserialize, Serialize)]
+pub(crate) struct Refund {
+    pub(crate) charge_key: Uuid,
+}
+
+impl Task for Refund {
+    const KIND: &'static str = "payment.refund";
+    const QUEUE: &'static str = "payments";
 }

@@ -7,6 +7,7 @@ mod flow;
 mod order;
 mod schedules;
 mod work;
+mod workflows;
 
 use std::time::Duration;
 
@@ -159,6 +160,7 @@ impl Admin {
         findings.extend(fleet::diagnose(&facts));
         findings.extend(database::hazards(&facts.survey.database));
         findings.extend(flow::diagnose(&facts));
+        findings.extend(workflows::diagnose(self).await?);
         findings.extend(order::diagnose(self, patience).await?);
         findings.extend(work::diagnose(&facts, &findings));
         findings.extend(facts.schedules.iter().map(schedules::diagnose));

@@ -25,6 +25,7 @@ const PRODUCE: &[&str] = &[
     "_enqueue_tasks",
     "cancel",
     "reschedule",
+    "signal",
     "fan_out",
     "_open_fan_out",
     "publish",
@@ -38,6 +39,11 @@ const WORK: &[&str] = &[
     "_commit",
     "_commit_batch",
     "_write_notes",
+    "_load_steps",
+    "_save_step",
+    "_wait",
+    "_call_children",
+    "_await_undos",
 ];
 const DECLARE: &[&str] = &["_declare_schedule", "_declare_subscription", "_subscription_queues"];
 const FIRE: &[&str] = &["_due_schedules", "_fire", "_shelve_schedule", "_tend_runs"];
@@ -85,6 +91,10 @@ const VIEW: &[&str] = &[
     "_tenants",
     "_starving_priorities",
     "_why_waiting",
+    "_steps_of",
+    "_signals_of",
+    "_dead_undos",
+    "_unmatched_signals",
 ];
 const VIEW_FLEET: &[&str] = &[
     "_limits",
@@ -108,7 +118,7 @@ const STEER: &[&str] = &[
     "_set_blocked",
 ];
 const CHANGE: &[&str] =
-    &["_cancel_tasks", "_reschedule_tasks", "_prioritize_tasks", "_discard_tasks"];
+    &["_cancel_tasks", "_reschedule_tasks", "_prioritize_tasks", "_signal_task", "_discard_tasks"];
 const SCHEDULE: &[&str] =
     &["_put_schedule", "_pause_schedule", "_remove_schedule", "_request_runs", "_schedule_payload"];
 const SUBSCRIBE: &[&str] = &[
@@ -140,7 +150,7 @@ pub fn statements(role: Role, grantee: &str) -> Vec<String> {
                 PRODUCE, PRODUCE_1, MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET, OPERATE, STEER,
                 STEER_1, CHANGE, REPLAY, SCHEDULE, SUBSCRIBE,
             ],
-            Some("select on postrider.tasks".to_owned()),
+            Some("select on postrider.tasks, postrider.steps".to_owned()),
         ),
         Role::Viewer => (
             &[MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET],

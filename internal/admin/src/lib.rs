@@ -34,6 +34,7 @@ pub mod tenants;
 pub mod timeline;
 pub mod values;
 pub mod workers;
+pub mod workflows;
 
 use std::time::Duration;
 

@@ -2,7 +2,7 @@ use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
 use clap::Args;
 use postrider_broker::{Broker, Endpoints, SubscriptionQueue, Topology};
-use postrider_schema::internal::{Millis, SubscriptionSettings, TaskSettings};
+use postrider_schema::internal::{Millis, SignalSettings, SubscriptionSettings, TaskSettings};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use sqlx::{Row, types::Json};
@@ -14,6 +14,11 @@ use crate::{
     input::{field, length, task_settings, tidy},
     values,
 };
+
+const LIST: &str = "select to_json(s)::text from (
+    select one.*, coalesce(unmatched, 0) as unmatched
+    from postrider._subscriptions() one left join postrider._unmatched_signals() using (name)
+    order by name) s";
 
 /// A subscription as people write it.
 #[derive(Args, Clone, Default, Deserialize, Serialize, ToSchema)]
@@ -50,6 +55,12 @@ pub struct SubscriptionInput {
     /// How long after a task's success a repeat of its event is dropped [default: 7d]
     #[arg(long, value_name = "DURATION")]
     pub key_ttl: Option<String>,
+    /// Send each event as this signal to a task of the kind, instead of making a task
+    #[arg(long, value_name = "NAME", requires = "signal_key")]
+    pub signal: Option<String>,
+    /// The field of the payload that has that task's key, such as order.id
+    #[arg(long, value_name = "FIELD", requires = "signal")]
+    pub signal_key: Option<String>,
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -63,6 +74,9 @@ pub struct Traffic {
     #[serde(alias = "without_id")]
     pub not_deduplicated: u64,
     pub parked: u64,
+    /// Of the received, the signals that found no task to take them.
+    #[serde(default)]
+    pub unmatched: u64,
     pub received_at: Option<DateTime<Utc>>,
     pub publisher_retention_seconds: Option<f64>,
     /// Why relays cannot take its messages.
@@ -92,7 +106,15 @@ impl SubscriptionInput {
         let task = task_settings(&self.kind, &self.queue, self.max_attempts, &self.timeout)?;
         let task = TaskSettings { tenant: self.tenant.clone(), priority: self.priority, ..task };
         let plain = SubscriptionSettings::new(tidy(&self.topics), task);
+        let signal = match (&self.signal, &self.signal_key) {
+            (Some(name), Some(key)) => {
+                Some(SignalSettings { name: name.trim().to_owned(), key: key.trim().to_owned() })
+            }
+            (None, None) => None,
+            _ => return Err("signal and signal_key go together".to_owned()),
+        };
         let settings = SubscriptionSettings {
+            signal,
             exchange: self
                 .exchange
                 .as_deref()
@@ -108,7 +130,8 @@ impl SubscriptionInput {
 
 impl From<Stored> for Subscription {
     fn from(Stored { name, definition, traffic }: Stored) -> Self {
-        let SubscriptionSettings { exchange, topics, task, key_ttl, .. } = definition;
+        let SubscriptionSettings { exchange, topics, task, key_ttl, signal, .. } = definition;
+        let (signal, signal_key) = signal.map(|signal| (signal.name, signal.key)).unzip();
         let settings = SubscriptionInput {
             name,
             topics,
@@ -120,6 +143,8 @@ impl From<Stored> for Subscription {
             max_attempts: Some(task.max_attempts),
             timeout: length(task.timeout),
             key_ttl: length(key_ttl),
+            signal,
+            signal_key,
         };
         Self { settings, traffic, key_ttl_seconds: key_ttl.0.as_secs_f64() }
     }
@@ -131,9 +156,7 @@ fn no_such_subscription(name: &str) -> Missing {
 
 impl Admin {
     pub async fn subscriptions(&mut self) -> Result<Vec<Subscription>> {
-        let stored: Vec<Stored> = self
-            .fetch(sqlx::query("select to_json(s)::text from postrider._subscriptions() s"))
-            .await?;
+        let stored: Vec<Stored> = self.fetch(sqlx::query(LIST)).await?;
         Ok(stored.into_iter().map(Subscription::from).collect())
     }
 

@@ -14,7 +14,8 @@ use crate::{Admin, filter::Filter};
 pub(crate) const OPEN_COLUMNS: &str = "id, kind, queue, state, key, attempt, max_attempts, \
     parent_id, correlation_id, created_at, scheduled_at, available_at, expires_at, finished_at, \
     last_error, last_error_code, trace_id, ordering_key, run_id, schedule, shard, parameter, \
-    window_start, window_end, subscription, topic, event_id, metadata, tenant, priority";
+    window_start, window_end, subscription, topic, event_id, metadata, tenant, priority, \
+    waiting_for";
 
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct Task {
@@ -31,6 +32,8 @@ pub struct Task {
     pub metadata: Option<BTreeMap<String, String>>,
     pub tenant: Option<String>,
     pub priority: u8,
+    /// What a workflow waits for: `sleep:NAME`, `signal:NAME`, `children:NAME` or `undos`.
+    pub waiting_for: Option<String>,
     pub created_at: DateTime<Utc>,
     pub scheduled_at: DateTime<Utc>,
     pub available_at: DateTime<Utc>,

@@ -13,9 +13,10 @@ use crate::{
     audit::Action,
     filter::Filter,
     tasks::{Page, Task},
+    workflows::{Signal, Step},
 };
 
-/// A timeline shows this many of the latest attempts and actions, and of the first children.
+/// A timeline shows this many of the latest attempts, steps and actions, and of the first children.
 const LENGTH: i32 = 200;
 
 const ATTEMPTS: &str = "select to_json(a)::text from (
@@ -77,9 +78,23 @@ pub struct Timeline {
     pub children: Vec<Uuid>,
     /// Why a pending task has not started.
     pub waiting_reason: Option<String>,
+    pub steps: Vec<Step>,
+    pub signals: Vec<Signal>,
 }
 
 impl Timeline {
+    /// When it was enqueued for, if that was later. A workflow's waits move that time.
+    pub fn planned_for(&self) -> Option<DateTime<Utc>> {
+        Some(self.task.scheduled_at)
+            .filter(|at| *at > self.task.created_at && self.steps.is_empty())
+    }
+
+    /// When a pending task can start next, unless it is a workflow that waits.
+    pub fn due_at(&self) -> Option<DateTime<Utc>> {
+        (self.task.state == "pending" && self.task.waiting_for.is_none())
+            .then_some(self.task.available_at)
+    }
+
     /// An expiry, or a kind that no worker knows, leaves an error but no attempt.
     pub fn lone_error(&self) -> Option<&String> {
         let error = &self.task.last_error;
@@ -112,7 +127,11 @@ impl Admin {
         for attempt in &mut attempts {
             attempt.trace_url = trace_url(jaeger, &attempt.trace_id);
         }
+        let steps = self.steps_of(task.id, LENGTH, with_payload).await?;
+        let signals = self.signals_of(task.id, LENGTH).await?;
         Ok(Timeline {
+            steps,
+            signals,
             trace_url: trace_url(jaeger, &task.trace_id),
             task,
             attempts,

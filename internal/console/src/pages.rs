@@ -17,6 +17,7 @@ mod task;
 mod tasks;
 mod tenants;
 mod workers;
+mod workflow;
 
 use axum::{Router, routing::get};
 

@@ -6,6 +6,7 @@ mod broker;
 mod http;
 mod process;
 mod proxy;
+pub mod saga;
 pub mod script;
 mod stack;
 mod surface;

@@ -8,12 +8,14 @@
 mod calendar;
 mod cron;
 mod definition;
+mod due;
 mod duration;
 mod plan;
 mod timetable;
 mod timing;
 
 pub use definition::{Definition, Misfire, Overlap};
+pub use due::{Advance, Due};
 pub use duration::parse_duration;
 pub use plan::{Position, Run, Step, plan};
 pub use timetable::Timetable;

@@ -51,6 +51,9 @@ pub(crate) enum Role {
         /// Run probes in batches, which write one row for each
         #[arg(long)]
         batch: bool,
+        /// Run probes as workflows
+        #[arg(long)]
+        steps: bool,
         /// Declare the chaos run's schedule
         #[arg(long)]
         audit: bool,
@@ -96,6 +99,7 @@ impl Role {
                 expect,
                 write,
                 batch,
+                steps,
                 audit,
                 subscribe,
             } => {
@@ -126,8 +130,10 @@ impl Role {
                 .queue(queue);
                 worker = match batch {
                     true => worker.handle_batch(Batching::up_to(BATCH), probe::probe_all),
+                    false if steps => worker.handle(probe::workflow),
                     false => worker.handle(probe::probe),
                 };
+                worker = postrider_testbed::saga::register(worker);
                 for kind in timed::KINDS {
                     worker = worker.handle_kind("default", kind, timed::perform);
                 }

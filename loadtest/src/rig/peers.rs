@@ -1,6 +1,6 @@
 //! Other task systems, installed on request. Each has a small program in `peers/` with two verbs:
 //! `fill N` inserts in bulk and prints the seconds it took; `work N` prints `loaded`, waits for a
-//! line, and runs tasks as our own probe does. `SLOTS` and `LOCAL_QUEUE` tune it.
+//! line, and runs tasks as our own probe does. `SLOTS`, `LOCAL_QUEUE` and `POOL` tune it.
 
 use std::{
     fs,
@@ -20,6 +20,8 @@ pub(crate) enum Peer {
     River,
     Graphile,
     Celery,
+    /// It runs workflows of three steps.
+    Dbos,
 }
 
 /// How a peer's workers are set up. A zero leaves the choice to its program.
@@ -30,9 +32,12 @@ pub(crate) struct Tuning {
     pub(crate) slots: u32,
     /// How many tasks Graphile Worker fetches ahead.
     pub(crate) local_queue: u32,
+    /// The connections of DBOS.
+    pub(crate) pool: u32,
 }
 
 impl Peer {
+    /// Those that run plain tasks.
     pub(crate) const ALL: [Self; 3] = [Self::River, Self::Graphile, Self::Celery];
 
     pub(crate) fn name(self) -> &'static str {
@@ -40,6 +45,7 @@ impl Peer {
             Self::River => "river",
             Self::Graphile => "graphile",
             Self::Celery => "celery",
+            Self::Dbos => "dbos",
         }
     }
 
@@ -51,8 +57,16 @@ impl Peer {
                 &[(1, 24, 500), (2, 24, 500), (4, 24, 500), (1, 24, 2000), (2, 24, 2000)]
             }
             Self::Celery => &[(1, 0, 0)],
+            Self::Dbos => {
+                let tuning =
+                    |(processes, slots, pool)| Tuning { processes, slots, local_queue: 0, pool };
+                return [(1, 100, 10), (1, 500, 16), (1, 500, 64), (2, 250, 32)]
+                    .map(tuning)
+                    .to_vec();
+            }
         };
-        let tuning = |&(processes, slots, local_queue)| Tuning { processes, slots, local_queue };
+        let tuning =
+            |&(processes, slots, local_queue)| Tuning { processes, slots, local_queue, pool: 0 };
         tunings.iter().map(tuning).collect()
     }
 
@@ -73,6 +87,10 @@ impl Peer {
             Self::River => {
                 r#"cargo build --release --locked --quiet --manifest-path "$1" --target-dir ."#
             }
+            // It needs a later compiler than Postrider does.
+            Self::Dbos => {
+                r#"cargo +1.95.0 build --release --locked --quiet --manifest-path "$1" --target-dir ."#
+            }
             Self::Graphile => "npm install --silent --prefix . graphile-worker@0.17.3",
             Self::Celery => {
                 "python3 -m venv . && bin/pip install --quiet --disable-pip-version-check celery==5.7.0"
@@ -91,7 +109,7 @@ impl Peer {
     fn spawn(self, bed: &Bed, verb: &str, tasks: u64, tuning: Tuning) -> Result<Process> {
         let home = self.home()?;
         let (program, script) = match self {
-            Self::River => (home.join("release/river-peer"), None),
+            Self::River | Self::Dbos => (home.join(format!("release/{}-peer", self.name())), None),
             Self::Graphile => ("node".into(), Some(self.source("peer.mjs"))),
             Self::Celery => (home.join("bin/python"), Some(self.source("peer.py"))),
         };
@@ -102,6 +120,7 @@ impl Peer {
             .current_dir(home)
             .env("QUEUE", &bed.name)
             .env("SLOTS", tuning.slots.to_string())
+            .env("POOL", tuning.pool.to_string())
             .env("LOCAL_QUEUE", tuning.local_queue.to_string());
         Ok(Process::spawn(&mut command)?.quiet())
     }
@@ -137,6 +156,7 @@ impl Peer {
         match self {
             Self::River => Some("river_job where state in ('available', 'running')"),
             Self::Graphile => Some("graphile_worker._private_jobs"),
+            Self::Dbos => Some("dbos.workflow_status where status <> 'SUCCESS'"),
             Self::Celery => None,
         }
     }
@@ -152,7 +172,7 @@ impl Peer {
             Self::Graphile => {
                 Some("select from graphile_worker.add_job('probe', json_build_object('due', $1))")
             }
-            Self::Celery => None,
+            Self::Celery | Self::Dbos => None,
         }
     }
 }

@@ -11,8 +11,13 @@ use std::{
 use anyhow::Result;
 use clap::{Args, ValueEnum};
 use futures_util::future::try_join_all;
-use postrider_testbed::Bed;
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+use postrider_producer::NewTask;
+use postrider_testbed::{
+    Bed,
+    saga::{self, Saga, SendSignal},
+};
+use sqlx::PgPool;
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep, timeout};
 
 use self::faults::Fleet;
 use crate::{
@@ -25,12 +30,14 @@ use crate::{
 };
 
 const PRODUCERS: u32 = 4;
+const TRANSFERS_PER_SAGA: u64 = 70;
 /// Tasks are stuck once none has finished for this long.
 const PATIENCE: Duration = Duration::from_secs(60);
 
 /// A run that has not ended may still enqueue its follower.
 const UNFINISHED: &str = "(select from postrider.tasks where state in ('pending', 'running')
     union all select from postrider._run where state = 'running'
+    union all select from postrider._step where undo_state = 'due'
     union all select from postrider._event_outbox union all select from postrider._event_loss) unfinished";
 
 #[derive(Args)]
@@ -84,6 +91,7 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
     tokio::try_join!(bed.run(notice::TABLES), subscriber.run(notice::TABLES))?;
     bed.run(bank::TABLES).await?;
     bed.run(audit::TABLES).await?;
+    bed.run(saga::TABLES).await?;
     if let Some(size) = options.bundle {
         bed.set_bundle("default", size).await?;
     }
@@ -117,6 +125,15 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
         }
         anyhow::Ok(())
     };
+    let sagas = async {
+        let pool = pool(&bed.database_url, 1)?;
+        for number in (0..).take_while(|_| !is_done()) {
+            sleep(Duration::from_secs(TRANSFERS_PER_SAGA) / options.rate).await;
+            // The saga's row says whether it committed.
+            let _ = timeout(Duration::from_secs(10), start_saga(&pool, number)).await;
+        }
+        anyhow::Ok(())
+    };
     let havoc = async {
         fleet
             .suffer(rig, options.seed, options.faults, || committed.load(Ordering::Relaxed))
@@ -124,7 +141,7 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
         faults_are_over.store(true, Ordering::Relaxed);
         anyhow::Ok(())
     };
-    tokio::try_join!(try_join_all((0..PRODUCERS).map(producer)), havoc)?;
+    tokio::try_join!(try_join_all((0..PRODUCERS).map(producer)), sagas, havoc)?;
     // Every instant up to here is owed a run.
     bed.run("create table ending as select date_trunc('second', now()) as at").await?;
     bed.until_count("postrider._schedule, ending where window_start >= at", 1).await?;
@@ -138,6 +155,18 @@ pub(crate) async fn run(rig: &Rig, options: &Options) -> Result<Report> {
     report.add("faults", "run", options.faults.into());
     report.add("seconds_to_settle", "run", seconds);
     Ok(report)
+}
+
+/// A third die and are undone. Half would wait for ever if the wake-up of their signal were lost.
+async fn start_saga(pool: &PgPool, number: i64) -> Result<()> {
+    let patience = if number % 2 == 0 { Duration::MAX } else { Duration::from_millis(100) };
+    let mut tx = pool.begin().await?;
+    Saga { number, patience, dies: number % 3 == 0, crash_at: None }.start(&mut tx).await?;
+    NewTask::new(&SendSignal(number))
+        .delay(Duration::from_millis(number as u64 % 5 * 50))
+        .enqueue(&mut tx)
+        .await?;
+    Ok(tx.commit().await?)
 }
 
 async fn settle(beds: [&Bed; 2]) -> Result<f64> {

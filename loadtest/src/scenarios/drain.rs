@@ -144,7 +144,7 @@ pub(crate) async fn drain(
 }
 
 /// Tries each of a peer's settings once.
-async fn best_tuning(rig: &Rig, peer: Peer, tasks: u64) -> Result<Tuning> {
+pub(super) async fn best_tuning(rig: &Rig, peer: Peer, tasks: u64) -> Result<Tuning> {
     let tunings = peer.tunings();
     let mut best = (0.0, tunings[0]);
     for &tuning in tunings.iter().filter(|_| tunings.len() > 1) {
@@ -158,7 +158,7 @@ async fn best_tuning(rig: &Rig, peer: Peer, tasks: u64) -> Result<Tuning> {
 }
 
 /// Returns its tasks a second.
-async fn drain_peer(
+pub(super) async fn drain_peer(
     rig: &Rig,
     report: &mut Report,
     peer: Peer,
@@ -187,10 +187,13 @@ async fn drain_peer(
     let (row, rate) = (peer.name(), meter.rate(tasks));
     meter.record(report, row, tasks)?;
     report.add(row, "worker_mb", workers.iter().map(peak_megabytes).sum::<Result<_>>()?);
-    let Tuning { processes, slots, local_queue } = tuning;
-    for (column, value) in
-        [("processes", processes as u32), ("slots", slots), ("local_queue", local_queue)]
-    {
+    let Tuning { processes, slots, local_queue, pool } = tuning;
+    for (column, value) in [
+        ("processes", processes as u32),
+        ("slots", slots),
+        ("local_queue", local_queue),
+        ("pool", pool),
+    ] {
         if value > 0 {
             report.add(row, column, value.into());
         }

@@ -67,6 +67,19 @@ pub(crate) async fn probe(task: Probe, ctx: &mut TaskContext<State>) -> Result<(
     Ok(())
 }
 
+/// Takes the place of [`probe`]. One that has a `due` waits for a signal that has another.
+pub(crate) async fn workflow(task: Probe, ctx: &mut TaskContext<State>) -> Result<(), TaskError> {
+    if task.due.is_some() {
+        let due = ctx.wait_for("go", Duration::from_secs(3600)).await;
+        return probe(Probe { due, ..task }, ctx).await;
+    }
+    for name in ["one", "two", "three"] {
+        ctx.step(name, async |_| Ok(task.number)).await?;
+    }
+    ctx.state().count(1);
+    Ok(())
+}
+
 pub(crate) async fn probe_all(
     tasks: Vec<Probe>,
     ctx: &mut BatchContext<State>,

@@ -2,11 +2,8 @@
 
 use std::time::Duration;
 
-use chrono::{DateTime, Utc};
 use postrider_schema::internal::{Bisection, MAX_ERROR_BYTES, Session, storable_text};
-use postrider_timetable::{Definition, Position, Step, Timetable, plan};
-use serde::{Deserialize, Serialize};
-use serde_json::value::RawValue;
+use postrider_timetable::{Advance, Due};
 use sqlx::{Row, types::Json};
 
 use crate::{failure::Failure, upkeep::job::Job};
@@ -18,39 +15,6 @@ const MAX_WEIGHT: usize = 5000;
 const PAUSE: Duration = Duration::from_millis(250);
 /// Another relay is firing the schedules that this one has read.
 const PAUSE_AFTER_LOSING: Duration = Duration::from_millis(100);
-
-#[derive(Deserialize)]
-struct Due {
-    name: String,
-    revision: i64,
-    weight: usize,
-    /// Read apart, since a later release may have written it.
-    definition: Box<RawValue>,
-    #[serde(rename = "standing")]
-    position: Position,
-}
-
-#[derive(Serialize)]
-struct Advance {
-    name: String,
-    revision: i64,
-    #[serde(flatten)]
-    step: Step,
-}
-
-impl Due {
-    fn step(&self, now: DateTime<Utc>, room: usize) -> Result<Step, String> {
-        let definition: Definition =
-            serde_json::from_str(self.definition.get()).map_err(|error| error.to_string())?;
-        Ok(plan(
-            &definition,
-            &Timetable::parse(&definition.timing)?,
-            self.position,
-            now,
-            room / self.weight.max(1),
-        ))
-    }
-}
 
 async fn shelve(
     session: &mut Session,
@@ -101,10 +65,10 @@ impl Job for Scheduler {
             else {
                 continue;
             };
-            match due.step(row.try_get("moment")?, room) {
-                Ok(step) => {
-                    room = room.saturating_sub(step.runs.len() * due.weight);
-                    advances.push(Advance { name: due.name, revision: due.revision, step });
+            match due.advance(row.try_get("moment")?, room) {
+                Ok(advance) => {
+                    room = room.saturating_sub(advance.step.runs.len() * due.weight);
+                    advances.push(advance);
                 }
                 Err(problem) => shelve(session, &due.name, due.revision, &problem).await?,
             }

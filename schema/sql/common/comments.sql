@@ -61,6 +61,10 @@ comment on table _tenant_hold is
     'Until when a throttled handler has stopped a tenant''s tasks of a kind.';
 comment on table _tenant_bucket is
     'Where each tenant stands under a limit''s rate for tenants.';
+comment on table _step is
+    'The history of workflows: steps, waits, children, undos and checkpoints.';
+comment on table _signal is
+    'The signals that tasks have been sent, whether a wait has taken them or not.';
 comment on table _handout is
     'What a worker last took from a queue''s ready sets, if it asks again.';
 comment on table _turn is

@@ -25,12 +25,24 @@ begin
             (10, '_prioritize_tasks', '_reschedule_tasks'),
             (10, '_tenants', '_flow'),
             (10, '_starving_priorities', '_flow'),
-            (10, '_why_waiting', '_flow')
+            (10, '_why_waiting', '_flow'),
+            (11, 'signal', 'reschedule'),
+            (11, '_load_steps', '_complete'),
+            (11, '_save_step', '_complete'),
+            (11, '_wait', '_complete'),
+            (11, '_call_children', '_complete'),
+            (11, '_await_undos', '_complete'),
+            (11, '_signal_task', '_reschedule_tasks'),
+            (11, '_steps_of', '_flow'),
+            (11, '_signals_of', '_flow'),
+            (11, '_dead_undos', '_flow'),
+            (11, '_unmatched_signals', '_flow')
         ),
         new_column (since, name, older) as (values
             (7, 'metadata', 'correlation_id'),
             (10, 'tenant', 'correlation_id'),
-            (10, 'priority', 'queue')
+            (10, 'priority', 'queue'),
+            (11, 'waiting_for', 'state')
         ),
         inherited (privilege, acl) as (
             select format('execute on function %I', n.name), p.proacl
@@ -40,6 +52,11 @@ begin
             select format('select (%I) on tasks', n.name), a.attacl
             from new_column n join pg_attribute a on a.attname = n.older
             where n.since > installed and a.attrelid = 'tasks'::regclass
+            union all
+            select 'select on steps', array(
+                select makeaclitem(grantee, grantor, 'select', is_grantable)
+                from aclexplode(relacl) where privilege_type = 'SELECT')
+            from pg_class where oid = 'tasks'::regclass and installed < 11 and relacl is not null
         )
         select format(
             'grant %s to %s %s', privilege,

@@ -9,6 +9,14 @@ create or replace function _expect_commit() returns text language sql as $$
     select set_config('idle_in_transaction_session_timeout', '30s', true)
 $$;
 
+create or replace function _expect_own_transaction(task uuid) returns void language plpgsql as $$
+begin
+    if current_setting('postrider.task_id', true) is distinct from task::text then
+        raise invalid_transaction_state
+            using message = 'the handler ended the task''s transaction itself';
+    end if;
+end $$;
+
 -- The last statement of a task's transaction. False means that the attempt is no longer the
 -- task's current one, and the transaction must roll back.
 --
@@ -21,10 +29,7 @@ declare
     row_id tid;
     archives_now boolean;
 begin
-    if current_setting('postrider.task_id', true) is distinct from task::text then
-        raise invalid_transaction_state
-            using message = 'the handler ended the task''s transaction itself';
-    end if;
+    perform _expect_own_transaction(task);
     if current_setting('transaction_isolation') = 'serializable' then
         -- An update may write to index pages that other handlers have read, and so fail them.
         select ctid, true, _expect_commit() into row_id, archives_now

@@ -98,6 +98,7 @@ declare
     since timestamptz := coalesce(moment - reach, '-infinity');
     rows_taken _outbox[];
     keys text[];
+    workflows uuid[];
     queues text[] := case when only_queue is not null then array[only_queue] else array(
         select h.queue from _outbox_heads(since) h where h.publish_at <= moment
             and h.queue <> all(skipped_queues) order by h.publish_at) end;
@@ -111,14 +112,18 @@ begin
                 order by due.publish_at, due.task_id limit share for update skip locked
             ) first
             limit batch))
-        returning o as entry, o.ordering_key
+        returning o as entry, o.ordering_key, o.dispatch as sending, o.task_id as id
     )
-    select array_agg(entry) filter (where ordering_key is null),
-        array_agg(ordering_key) filter (where ordering_key is not null)
-    into rows_taken, keys from taken;
-    -- What this sends leaves with the next batch, since a ticket must not arrive before the commit.
+    select array_agg(entry) filter (where sending > 0),
+        array_agg(ordering_key) filter (where ordering_key is not null),
+        array_agg(id) filter (where sending = 0 and ordering_key is null)
+    into rows_taken, keys, workflows from taken;
+    -- What these send leaves with the next batch, since a ticket must not arrive before the commit.
     if keys is not null then
         perform _send_next_turns(keys);
+    end if;
+    if workflows is not null then
+        perform _tend_workflows(workflows);
     end if;
     if cardinality(rows_taken) >= 100 or (select true from _queue where shortest_first limit 1) then
         rows_taken := _divert_to_ready_sets(rows_taken);

@@ -106,7 +106,7 @@ begin
             needs_slot = l.needs_slot
                 or l.is_ahead and (e.outcome = 'released' and e.error_code in ('lost', 'timeout'))
                     is true,
-            is_ahead = false,
+            is_ahead = false, waiting_for = null,
             unreadable_since = case when e.outcome is null
                 then coalesce(l.unreadable_since, clock_timestamp()) end,
             available_at = e.due, dispatch = l.dispatch + 1, joins_trace = false,

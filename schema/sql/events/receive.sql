@@ -1,4 +1,4 @@
--- Turns a subscription's messages into tasks. A relay acks them after the commit.
+-- Turns a subscription's messages into tasks or signals. A relay acks them after the commit.
 
 -- A key that only this subscription has, since no name has a slash. A long one is hashed to fit.
 create or replace function _scoped_key(subscription_name text, key text) returns text
@@ -31,38 +31,16 @@ begin
                 (select (f.origin).source from _finished f where f.id = k.task_id))) is not true);
 end $$;
 
--- `messages` has the fields of the broker's `Received`, and `payloads` their checked bodies. The
--- verdict is taken, full if the queue is at its cap, or removed.
-create or replace function _receive(
-    subscription_name text, messages jsonb, payloads text[], newly_parked integer,
-    retention interval, out verdict text, out repeats integer, out keeps_keys_briefly boolean
-)
-language plpgsql security definer set search_path = postrider, pg_temp as $$
-declare
-    s _subscription;
-    template _task_record;
-    tasks _task_record[];
+-- Leaves out the repeats that a task's own key would not catch.
+create or replace function _tasks_from_events(
+    s _subscription, template _task_record, messages jsonb, payloads text[]
+) returns _task_record[] language plpgsql as $$
 begin
-    -- The lock keeps the batches of two relays apart, and so in order.
-    select * into s from _subscription where name = subscription_name and removed_at is null
-    for update;
-    template := _task_from(s.definition -> 'task' || jsonb_build_object(
-        'on_dead', s.definition -> 'on_dead', 'key_ttl', s.definition -> 'key_ttl',
-        'joins_trace', true));
-    verdict := case when not found then 'removed' when exists (
-        select from _full_queue where name = template.queue) then 'full' else 'taken' end;
-    repeats := 0;
-    if verdict <> 'taken' then
-        return;
-    end if;
-    keeps_keys_briefly := template.key_ttl < retention;
-
-    tasks := array(
+    return array(
         select jsonb_populate_record(template, jsonb_build_object(
             'id', _new_id(), 'payload', m.payload::jsonb,
             'key', case when m.is_foreign then _sourced_key(s.name, m.source, m.id)
                 else _scoped_key(s.name, m.id) end,
-
             'ordering_key', _scoped_key(s.name, m.ordering_key), 'correlation_id', m.correlation_id,
             'traceparent', _valid_traceparent(m.traceparent), 'tracestate', m.tracestate,
             'origin', jsonb_build_object(
@@ -77,13 +55,51 @@ begin
             payload)
         where s.former_kinds = '{}' and m.is_foreign is false
             or not _is_repeat(s.name, s.former_kinds || template.kind, m.source, m.id));
-    if cardinality(tasks) > 0 then
-        select count(*) into repeats from _insert_tasks(tasks);
+end $$;
+
+-- `messages` has the fields of the broker's `Received`, and `payloads` their checked bodies. The
+-- verdict is taken, full if the queue is at its cap, or removed.
+create or replace function _receive(
+    subscription_name text, messages jsonb, payloads text[], newly_parked integer,
+    retention interval, out verdict text, out repeats integer, out keeps_keys_briefly boolean
+)
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    s _subscription;
+    template _task_record;
+    tasks _task_record[];
+    strays integer := 0;
+begin
+    -- The lock keeps the batches of two relays apart, and so in order.
+    select * into s from _subscription where name = subscription_name and removed_at is null
+    for update;
+    template := _task_from(s.definition -> 'task' || jsonb_build_object(
+        'on_dead', s.definition -> 'on_dead', 'key_ttl', s.definition -> 'key_ttl',
+        'joins_trace', true));
+    verdict := case
+        when not found then 'removed'
+        when s.definition ? 'signal' then 'taken'
+        when exists (select from _full_queue where name = template.queue) then 'full'
+        else 'taken'
+    end;
+    repeats := 0;
+    if verdict <> 'taken' then
+        return;
     end if;
-    repeats := repeats + cardinality(payloads) - cardinality(tasks);
+    keeps_keys_briefly := template.key_ttl < retention;
+
+    if s.definition ? 'signal' then
+        select * into repeats, strays from _signal_from_events(s, messages, payloads);
+    else
+        tasks := _tasks_from_events(s, template, messages, payloads);
+        if cardinality(tasks) > 0 then
+            select count(*) into repeats from _insert_tasks(tasks);
+        end if;
+        repeats := repeats + cardinality(payloads) - cardinality(tasks);
+    end if;
     update _subscription set
         received = received + cardinality(payloads) - repeats, duplicates = duplicates + repeats,
-        parked = parked + newly_parked,
+        parked = parked + newly_parked, unmatched = unmatched + strays,
         without_id = without_id + (select count(*) from unnest(tasks) where key is null),
         received_at = clock_timestamp(),
         publisher_retention = coalesce(retention, publisher_retention)

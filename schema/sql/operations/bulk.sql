@@ -69,10 +69,23 @@ declare
     locked record := _lock_live(task_ids);
 begin
     perform _refuse(_time_problem('the time', planned));
+    locked.pending := array(
+        select ctid from _live l where ctid = any(locked.pending) and not _is_waiting(l));
     perform _mark_tasks(action_id, array(select id from _live where ctid = any(locked.pending)));
     perform _reschedule_locked(locked.pending, planned);
     changed := cardinality(locked.pending);
     busy := locked.busy;
+end $$;
+
+-- Signals a task for an operator, and answers as `signal` does.
+create or replace function _signal_task(
+    action_id bigint, task uuid, signal_name text, payload jsonb, signal_id text
+) returns text language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    answer text := signal(task, name => signal_name, payload => payload, signal_id => signal_id);
+begin
+    perform _mark_tasks(action_id, case answer when 'sent' then array[task] else '{}' end);
+    return answer;
 end $$;
 
 -- A discarded task becomes cancelled, so that its history stays for the retention. One that a
@@ -91,6 +104,7 @@ begin
     perform _record_shard_progress(discarded_ids, 1);
     perform _release_keys(discarded_ids);
     perform _end_turns(discarded_ids);
+    perform _settle_awaited(discarded_ids);
     perform _mark_tasks(action_id, discarded_ids);
     changed := cardinality(discarded_ids);
     busy := '{}';

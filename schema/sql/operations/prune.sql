@@ -9,7 +9,9 @@ declare
 begin
     with pruned as (
         delete from _finished where ctid = any(array(
-            select ctid from _finished where state <> 'dead' and finished_at < cutoff
+            select ctid from _finished f where state <> 'dead' and finished_at < cutoff
+                and not (has_steps and state = 'cancelled' and exists (
+                    select from _step where task_id = f.id and undo_state = 'due' offset 0))
             order by finished_at limit batch for update skip locked))
         returning id
     )
@@ -17,6 +19,8 @@ begin
     delete from _attempt where task_id = any(task_ids);
     delete from _note where task_id = any(task_ids);
     delete from _task_action where task_id = any(task_ids);
+    delete from _step where task_id = any(task_ids);
+    delete from _signal where task_id = any(task_ids);
 
     -- No attempt limit bounds these, since a task may snooze for ever.
     with pruned as (

@@ -61,6 +61,7 @@ begin
         from unnest(kinds) k (kind));
     return coalesce(
         case
+            when _is_waiting(l) then _describe_wait(l)
             when l.available_at > now() and l.attempt > l.forgiven
                 then 'for its next attempt''s time'
             when l.available_at > now() then 'for its time'

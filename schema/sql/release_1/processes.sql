@@ -38,6 +38,13 @@ language sql security definer set search_path = postrider, pg_temp as $$
         max_waiting_bytes => 0, batch_kinds => '{}') s
 $$;
 
+create or replace function _start_in_test(
+    attempt_id uuid, only_task uuid, attempt_number integer, queues text[], kinds text[]
+) returns setof _live
+language sql set search_path = postrider, pg_temp as $$
+    select * from _start_in_test(attempt_id, only_task, attempt_number, queues, kinds, '0')
+$$;
+
 create or replace function _settle_in_test(settlement _settlement, is_abandoned boolean)
 returns json
 language sql set search_path = postrider, pg_temp as $$

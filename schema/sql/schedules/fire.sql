@@ -2,11 +2,9 @@
 -- statement. So a relay that dies or freezes in between holds nothing up.
 
 -- The last row has no schedule, and gives the seconds until the next is due.
-create or replace function _due_schedules(most integer)
+create or replace function _schedules_due_at(looked_at timestamptz, most integer)
 returns table (moment timestamptz, due json, next_in double precision)
-language plpgsql security definer set search_path = postrider, pg_temp as $$
-declare
-    looked_at timestamptz := clock_timestamp();
+language plpgsql as $$
 begin
     return query
     select looked_at, json_build_object(
@@ -27,6 +25,12 @@ begin
     return query select looked_at, null::json, date_part('epoch', min(next_at) - clock_timestamp())
     from _schedule where paused_at is null and next_at > looked_at;
 end $$;
+
+create or replace function _due_schedules(most integer)
+returns table (moment timestamptz, due json, next_in double precision)
+language sql security definer set search_path = postrider, pg_temp as $$
+    select * from _schedules_due_at(clock_timestamp(), most)
+$$;
 
 -- Advances each schedule that is still as it was read, and starts its runs. Returns how many it
 -- advanced.

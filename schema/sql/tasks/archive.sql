@@ -41,6 +41,8 @@ declare
     follow_up_ids uuid[];
     shard_ids uuid[];
     dead_ids uuid[];
+    awaited_ids uuid[];
+    abandoned_ids uuid[];
 begin
     with kept as (
         insert into _finished (
@@ -48,7 +50,8 @@ begin
             correlation_id, metadata, created_at, scheduled_at, available_at, expires_at,
             finished_at, max_attempts, backoff_base, backoff_cap, jitter, timeout, on_dead,
             dispatch, attempt, attempt_id, worker_name, started_at, traceparent, tracestate,
-            attempt_trace, last_error_code, last_error, shard, origin, tenant, priority)
+            attempt_trace, last_error_code, last_error, shard, origin, tenant, priority,
+            has_steps, is_awaited, first_scheduled_at)
         select
             l.id, e.state, l.kind, l.queue, l.key, l.ordering_key, l.key_ttl, l.payload,
             coalesce(l.result, e.result), l.parent_id, l.correlation_id, l.metadata, l.created_at,
@@ -58,17 +61,21 @@ begin
             l.tracestate,
             case when l.committed_at is null then e.attempt_trace else l.attempt_trace end,
             case when e.error is null then l.last_error_code else e.error_code end,
-            coalesce(e.error, l.last_error), l.shard, l.origin, l.tenant, l.priority
+            coalesce(e.error, l.last_error), l.shard, l.origin, l.tenant, l.priority,
+            l.has_steps, l.is_awaited, l.first_scheduled_at
         from unnest(transitions) e join _live l on l.ctid = e.row_id
         where e.state <> 'pending'
         returning id, key is not null and state <> 'dead' as has_key,
             ordering_key is not null as is_ordered, state = 'dead' and (on_dead).kind is not null
-                as has_follow_up, (shard).number is not null as is_shard, state = 'dead' as is_dead
+                as has_follow_up, (shard).number is not null as is_shard, state = 'dead' as is_dead,
+            is_awaited, has_steps and state in ('dead', 'cancelled') as is_abandoned
     )
     select array_agg(id) filter (where has_key), array_agg(id) filter (where is_ordered),
         array_agg(id) filter (where has_follow_up),
-        array_agg(id) filter (where is_shard), array_agg(id) filter (where is_dead)
-    into keyed_ids, ordered_ids, follow_up_ids, shard_ids, dead_ids from kept;
+        array_agg(id) filter (where is_shard), array_agg(id) filter (where is_dead),
+        array_agg(id) filter (where is_awaited), array_agg(id) filter (where is_abandoned)
+    into keyed_ids, ordered_ids, follow_up_ids, shard_ids, dead_ids, awaited_ids, abandoned_ids
+    from kept;
 
     delete from _live where ctid =
         any(array(select e.row_id from unnest(transitions) e where e.state <> 'pending'));
@@ -87,6 +94,12 @@ begin
     end if;
     if dead_ids is not null then
         perform _announce_deaths(dead_ids);
+    end if;
+    if awaited_ids is not null then
+        perform _settle_awaited(awaited_ids);
+    end if;
+    if abandoned_ids is not null then
+        perform _abandon_workflows(abandoned_ids);
     end if;
 end $$;
 
@@ -116,6 +129,8 @@ declare
 begin
     perform _record_shard_progress(array(
         select id from _finished where ctid = any(row_ids) and (shard).number is not null), -1);
+    perform _rewind_workflows(array(
+        select id from _finished where ctid = any(row_ids) and has_steps));
     with dead as (
         delete from _finished where ctid = any(row_ids) returning *
     ), revived as (
@@ -123,14 +138,16 @@ begin
             id, kind, queue, payload, key, key_ttl, max_attempts, backoff_base, backoff_cap, jitter,
             timeout, on_dead, created_at, scheduled_at, available_at, expires_at, dispatch, attempt,
             forgiven, ordering_key, awaits_turn, parent_id, correlation_id, metadata, traceparent,
-            tracestate, attempt_trace, last_error_code, last_error, shard, origin, tenant, priority)
+            tracestate, attempt_trace, last_error_code, last_error, shard, origin, tenant, priority,
+            has_steps, is_awaited, first_scheduled_at)
         select
             id, kind, coalesce(to_queue, queue), coalesce(new_payload, payload), key, key_ttl,
             max_attempts, backoff_base, backoff_cap, jitter, timeout, on_dead,
             created_at, least(scheduled_at, moment), moment, expires_at, dispatch + 1, attempt,
             attempt, ordering_key, ordering_key is not null,
             parent_id, correlation_id, metadata, traceparent, tracestate, attempt_trace,
-            last_error_code, last_error, shard, origin, tenant, priority
+            last_error_code, last_error, shard, origin, tenant, priority,
+            has_steps, is_awaited, first_scheduled_at
         from dead
         returning id, attempt, awaits_turn, created_at, _dispatch_of(l) as sent
     )

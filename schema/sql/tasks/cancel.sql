@@ -2,8 +2,19 @@
 -- stops a moment later. Until then a request stays open, and keeps the task's permits and its place
 -- in its ordering key.
 
+-- It takes along the children that workflows wait for. A relay sees to those that are locked.
 create or replace function _cancel_locked(row_ids tid[]) returns void language plpgsql as $$
+declare
+    generation tid[] := row_ids;
 begin
+    while generation <> '{}' loop
+        generation := array(
+            select unnest(_lock_awaited_children(array(
+                select id from _live where ctid = any(generation) and has_steps)))
+            except select unnest(row_ids));
+        row_ids := row_ids || generation;
+    end loop;
+
     with running as (
         select * from _live where ctid = any(row_ids) and attempt_id is not null
     ), requested as (

@@ -59,7 +59,7 @@ begin
         update _live l set
             scheduled_at = case when l.attempt = 0 then due else least(l.scheduled_at, due) end,
             available_at = due, dispatch = l.dispatch + (l.id = any(stale_ids))::integer,
-            joins_trace = false
+            joins_trace = false, waiting_for = null
         where l.ctid = any(row_ids)
         returning _dispatch_of(l) as sent, l.id, l.awaits_turn
     )
@@ -103,6 +103,9 @@ begin
     select * into target from _lock_pending(id, kind, key);
     if target.state <> 'pending' then
         return target.state;
+    elsif (select _is_waiting(l) from _live l where ctid = target.row_id) then
+        -- Only its handler says how long a workflow waits.
+        return 'running';
     end if;
     perform _reschedule_locked(array[target.row_id], scheduled_at);
     return 'rescheduled';

@@ -15,6 +15,9 @@ begin
     on conflict (kind, key) do update set task_id = _debounce.task_id
     returning * into latest;
     row_id := _lock_if_pending(latest.task_id);
+    if (select has_steps from _live where ctid = row_id) then
+        row_id := null;
+    end if;
     moment := clock_timestamp();
 
     -- Once a task has started, the next payload is the first of a new wait.
@@ -61,7 +64,7 @@ create or replace function _supersede(task uuid) returns boolean language plpgsq
 declare
     row_id tid;
 begin
-    select ctid into row_id from _live where id = task and attempt_id is null
+    select ctid into row_id from _live where id = task and attempt_id is null and not has_steps
     for update skip locked;
     if not found then
         return false;

@@ -16,7 +16,10 @@ begin
         return false;
     end if;
     select * into was from _live where ctid = row_id;
-    if was.queue <> t.queue and t.parent_id is null
+    -- Its steps were taken for the payload that it has.
+    if was.has_steps then
+        return false;
+    elsif was.queue <> t.queue and t.parent_id is null
         and exists (select from _full_queue where name = t.queue)
     then
         perform _refuse_full(t.queue);

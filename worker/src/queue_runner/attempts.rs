@@ -85,6 +85,18 @@ impl Attempts {
         self.running.insert(call_id, Running { members, handler });
     }
 
+    /// Leaves out the cancelled attempts that have asked for notice, until their grace is over.
+    pub(super) fn to_stop_now(&self, cancelled: &[Uuid]) -> Vec<Uuid> {
+        // After a whole lease, PostgreSQL takes the handler for stopped.
+        let longest_grace = self.shared.settings.lease / 2;
+        let is_in_grace = |attempt_id| {
+            let call = self.running.get(attempt_id).and_then(|call| call.members.first());
+            let notice = call.and_then(|member| member.attempt.cancel_notice.get());
+            notice.is_some_and(|notice| notice.give(longest_grace))
+        };
+        cancelled.iter().filter(|attempt_id| !is_in_grace(*attempt_id)).copied().collect()
+    }
+
     /// Ends the attempts at once. A handler that blocks its thread runs on, but cannot commit.
     pub(super) fn stop(&mut self, attempt_id: Uuid, reason: StopReason) {
         if let Some(Running { members, handler }) = self.running.remove(&attempt_id) {

@@ -1,6 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
-use postrider_schema::internal::Session;
+use postrider_schema::internal::{Session, interval};
 use serde::Deserialize;
 use serde_json::Value;
 use sqlx::{
@@ -29,21 +29,24 @@ use crate::{
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// A task that snoozes or enqueues itself for ever must fail the test, not hang it.
-const MAX_CALLS: usize = 2000;
+pub(super) const MAX_CALLS: usize = 2000;
 const START: &str = concat!(
     "select ",
     attempt_columns!(),
-    ", (task).queue from (select t as task from postrider._start_in_test($1, $2, $3, $4, $5) t) started"
+    ", (task).queue from (select t as task from postrider._start_in_test($1, $2, $3, $4, $5, $6) t) started"
 );
 
 /// Runs a worker's handlers in your test, one attempt at a time, with no relay and no RabbitMQ.
 ///
-/// Transactions, timeouts, panics, retries and follow-ups work as in production. Nothing waits for
-/// its time. Limits, pauses, schedules and subscriptions play no part.
+/// Transactions, timeouts, panics, retries and follow-ups work as in production. No task waits for
+/// its time, but a workflow's sleeps and timeouts, and schedules, follow a clock that
+/// [`advance`](Self::advance) moves. Limits and pauses play no part.
 pub struct TestWorker {
-    settings: Settings,
-    facilities: Arc<Facilities>,
-    session: Mutex<Session>,
+    pub(super) settings: Settings,
+    pub(super) facilities: Arc<Facilities>,
+    pub(super) session: Mutex<Session>,
+    /// How far the test's clock is ahead of the database's.
+    pub(super) skew: Mutex<Duration>,
 }
 
 /// How an attempt ended.
@@ -60,6 +63,8 @@ pub struct Ran {
     pub state: TaskState,
     /// How long a pending task would wait for its next attempt.
     pub retry_in: Option<Duration>,
+    /// What a workflow now waits for, such as `signal:packed`.
+    pub waiting_for: Option<String>,
     /// What the handler returned in `Ok`, or null.
     pub result: Value,
     /// Why it failed or was skipped. A snooze has none.
@@ -73,6 +78,7 @@ struct Recorded {
     state: String,
     result: Value,
     retry_in: Option<f64>,
+    waiting_for: Option<String>,
 }
 
 impl TestWorker {
@@ -89,6 +95,7 @@ impl TestWorker {
             facilities: settings.start_facilities(CancellationToken::new())?,
             session,
             settings,
+            skew: Mutex::default(),
         })
     }
 
@@ -102,8 +109,9 @@ impl TestWorker {
         let number = i32::try_from(number).ok().filter(|number| *number > 0);
         let number = number.ok_or(Error::Invalid("attempts are numbered from 1".to_owned()))?;
         let claimed = self.start_task(self.enqueue(task).await?, Some(number)).await?;
-        if claimed.attempt.number > claimed.attempt.last_number {
-            let problem = format!("the task is dead after attempt {}", claimed.attempt.last_number);
+        if claimed.attempt.number > claimed.attempt.last_number() {
+            let problem =
+                format!("the task is dead after attempt {}", claimed.attempt.last_number());
             self.report(&claimed.attempt, Report::of(Outcome::Cancelled)).await?;
             return Err(Error::Invalid(problem));
         }
@@ -159,10 +167,20 @@ impl TestWorker {
 
     /// Runs the pending tasks of this worker's queues and kinds, the earliest due first, until none
     /// is left. That includes delayed tasks, retries, and whatever the handlers enqueue.
+    /// A workflow runs until it waits for a signal or for the clock.
     ///
     /// A batch handler gets as many of them as it takes. It fails after 2,000 calls.
     pub async fn drain(&self) -> Result<Vec<Ran>, Error> {
         self.drain_all(self.settings.queues.keys().map(String::as_str).collect()).await
+    }
+
+    /// From now on, each workflow crashes once just before each commit of a step or checkpoint, and
+    /// once just after it. Those attempts have the error code `crash`, and do not count.
+    ///
+    /// What a step writes through its transaction is there once afterwards. Any other effect is
+    /// there twice, unless it is idempotent.
+    pub fn crash_at_every_step(&self) {
+        self.facilities.crashes.get_or_init(Default::default);
     }
 
     /// Like [`drain`](Self::drain), for one queue.
@@ -228,9 +246,14 @@ impl TestWorker {
         let attempt_id = Uuid::now_v7();
         let start =
             sqlx::query(START).bind(attempt_id).bind(task).bind(number).bind(queues).bind(kinds);
-        let read =
-            |row: &PgRow| Claimed::read(row, attempt_id, row.try_get("queue")?, Instant::now());
-        self.ask(start).await?.first().map(read).transpose().map_err(database)
+        let skew = *self.skew.lock().await;
+        let read = |row: &PgRow| {
+            let mut claimed =
+                Claimed::read(row, attempt_id, row.try_get("queue")?, Instant::now())?;
+            claimed.attempt.started_at += skew;
+            Ok(claimed)
+        };
+        self.ask(start.bind(interval(skew))).await?.first().map(read).transpose().map_err(database)
     }
 
     async fn call(&self, tasks: Vec<Claimed>) -> Result<Vec<(Arc<Attempt>, Report)>, Error> {
@@ -268,25 +291,31 @@ impl TestWorker {
         let statement = sqlx::query("select postrider._report_in_test($1)");
         let rows = self.ask(statement.bind(Json(ReportRecord::new(attempt, &report)))).await?;
         let recorded = rows.first().ok_or(sqlx::Error::RowNotFound).and_then(|row| row.try_get(0));
-        let Json(Recorded { state, result, retry_in }) = recorded.map_err(database)?;
+        let Json(Recorded { state, result, retry_in, waiting_for }) = recorded.map_err(database)?;
         Ok(Ran {
             task_id: attempt.task_id,
             kind: attempt.kind.clone(),
             attempt: attempt.number,
             state: state.parse().map_err(|error| database(sqlx::Error::Decode(Box::new(error))))?,
-            retry_in: retry_in.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            retry_in: retry_in
+                .filter(|_| waiting_for.is_none())
+                .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
+            waiting_for,
             result,
             error: report.error,
             error_code: report.code,
         })
     }
 
-    async fn ask(&self, query: Query<'_, Postgres, PgArguments>) -> Result<Vec<PgRow>, Error> {
+    pub(super) async fn ask(
+        &self,
+        query: Query<'_, Postgres, PgArguments>,
+    ) -> Result<Vec<PgRow>, Error> {
         Ok(self.session.lock().await.fetch_all(query).await?)
     }
 }
 
-fn database(error: sqlx::Error) -> Error {
+pub(super) fn database(error: sqlx::Error) -> Error {
     Error::Database(error.into())
 }
 

@@ -5,6 +5,7 @@ use postrider_admin::{
     task_input::TaskInput,
     tasks::{Page, Task},
     timeline::Timeline,
+    workflows::{SignalInput, Signalled},
 };
 use serde::Serialize;
 use utoipa::ToSchema;
@@ -22,7 +23,10 @@ use crate::{
 const MAX_WITH_PAYLOAD: u32 = 50;
 
 pub(super) fn routes() -> Routes {
-    Routes::new().routes(routes!(list_tasks, enqueue)).routes(routes!(show_task))
+    Routes::new()
+        .routes(routes!(list_tasks, enqueue))
+        .routes(routes!(show_task))
+        .routes(routes!(signal_task))
 }
 
 /// Find tasks, newest first
@@ -67,4 +71,15 @@ async fn enqueue(
     Input(task): Input<TaskInput>,
 ) -> Answer<Enqueued> {
     Ok(Json(Enqueued { id: database.enqueue_signed(&task, &signature).await? }))
+}
+
+/// Send a signal to a workflow
+#[utoipa::path(post, path = "/tasks/{id}/signal", request_body = SignalInput, responses((status = OK, body = Signalled)))]
+async fn signal_task(
+    Id(id): Id,
+    signature: Signature,
+    mut database: Database,
+    Input(signal): Input<SignalInput>,
+) -> Answer<Signalled> {
+    Ok(Json(database.signal(id, &signal, &signature).await?))
 }

@@ -53,6 +53,8 @@ fn with_settings(form: Form) -> Form {
         field("priority", "Priority", Kind::Number).hint("3; 1 goes first"),
         field("exchange", "Exchange", Kind::Text).hint("postrider.events"),
         field("key_ttl", "Drop repeats for", Kind::Text).hint("7d"),
+        field("signal", "Send this signal instead", Kind::Text).hint("none"),
+        field("signal_key", "Field with the task's key", Kind::Text).hint("order_id"),
     ])
 }
 

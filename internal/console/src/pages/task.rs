@@ -19,7 +19,7 @@ use super::{
     parts::{
         badge, cells, exactly, facts, id_link, live, maybe, period, share, table, trace_link, when,
     },
-    tasks,
+    tasks, workflow,
 };
 use crate::{
     request::{Database, Id},
@@ -42,6 +42,7 @@ pub(super) async fn page(
         header.title { h1 { (task.kind) " " (badge(&task.state)) } @if view.may_change() { .actions { (changes(task)) } } }
         .card { (description(&timeline)) }
         @if let Some(error) = timeline.lone_error() { pre.error { (error) } }
+        (workflow::history(&timeline))
         h2 { "Timeline" }
         (chart(attempts))
         @for (name, value) in [("Payload", &task.payload), ("Result", &task.result)] {
@@ -62,10 +63,10 @@ fn changes(task: &Task) -> Markup {
     let filter = json!({ "id": [task.id] });
     html! {
         @if task.state == "pending" {
-            (tasks::reschedule("Reschedule this task", &filter))
+            @if task.waiting_for.is_none() { (tasks::reschedule("Reschedule this task", &filter)) }
             (tasks::prioritize("Prioritize this task", &filter))
         }
-        @if task.finished_at.is_none() { (tasks::cancel("Cancel this task", &filter)) }
+        @if task.finished_at.is_none() { (workflow::signal_form(task)) (tasks::cancel("Cancel this task", &filter)) }
         @if task.state == "dead" {
             (dead::discard("Discard this task", &filter))
             (dead::replay("Replay this task", &filter).explained("If you correct the payload, the old one is kept.")
@@ -74,7 +75,8 @@ fn changes(task: &Task) -> Markup {
     }
 }
 
-fn description(Timeline { task, trace_url, children, waiting_reason, .. }: &Timeline) -> Markup {
+fn description(timeline: &Timeline) -> Markup {
+    let Timeline { task, trace_url, children, waiting_reason, .. } = timeline;
     let search = |name, value: &Option<String>| {
         value
             .as_ref()
@@ -96,8 +98,8 @@ fn description(Timeline { task, trace_url, children, waiting_reason, .. }: &Time
         ("Priority", Some(task.priority.render())),
         ("Attempts", Some(html! { (task.attempt) " of " (task.max_attempts) })),
         ("Enqueued", Some(exactly(task.created_at))),
-        ("Planned for", (task.scheduled_at > task.created_at).then(|| exactly(task.scheduled_at))),
-        ("Due", (task.state == "pending").then(|| when(task.available_at))),
+        ("Planned for", timeline.planned_for().map(exactly)),
+        ("Due", timeline.due_at().map(when)),
         ("Finished", task.finished_at.map(exactly)),
         ("Expires", task.expires_at.map(exactly)),
         ("Key", search("key", &task.key)),

@@ -68,6 +68,9 @@ struct WorkerArguments {
     /// Takes batches of up to this many tasks of the kind "batched", gathered for a second
     #[arg(long)]
     batch: Option<usize>,
+    /// Runs sagas too
+    #[arg(long)]
+    sagas: bool,
     /// Plays a later release, which knows the kind "novel" and reads any payload of "reshaped"
     #[arg(long)]
     newer: bool,
@@ -145,6 +148,9 @@ fn worker(arguments: WorkerArguments) -> Result<Worker> {
     .handle_kind(home, "mortal", live)
     .handle_kind(home, "mourner", follow_up)
     .handle_kind(home, "quick", async |_: Value, _: &mut TaskContext<Stage>| Ok(()));
+    if arguments.sagas {
+        worker = postrider_testbed::saga::register(worker);
+    }
     if let Some(size) = arguments.batch {
         worker =
             worker.handle_batch(Batching::up_to(size).within(Duration::from_secs(1)), perform_all);

@@ -36,6 +36,9 @@ mod test_helpers;
 mod traces;
 mod warm_start;
 mod worker_faults;
+mod workflow_faults;
+mod workflow_rules;
+mod workflows;
 
 use std::{process::Command, time::Duration};
 

@@ -2,7 +2,7 @@
 //! unfinished.
 
 use anyhow::Result;
-use postrider_testbed::Bed;
+use postrider_testbed::{Bed, saga};
 
 use crate::{
     rig::report::Report,
@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// Each must be zero.
-const FAILURES: [(&str, &str); 14] = [
+const FAILURES: [(&str, &str); 15] = [
     ("lost", "transfers t where not exists (select from postings where transfer_id = t.id)"),
     ("doubled", "(select from postings group by transfer_id having count(*) > 1) doubled"),
     (
@@ -48,7 +48,8 @@ const FAILURES: [(&str, &str); 14] = [
         "(select at < lag(at) over (partition by subscriber, stream order by place) as overtook
         from transfers t join notices on transfer_id = t.id where stream is not null) pairs where overtook",
     ),
-    ("stuck", "postrider.tasks where state <> 'succeeded'"),
+    ("wrong_workflows", saga::WRONG),
+    ("stuck", "postrider.tasks where state <> 'succeeded' and (kind, state) <> ('saga', 'dead')"),
     (
         "wrong_balances",
         "accounts left join (
@@ -60,9 +61,11 @@ const FAILURES: [(&str, &str); 14] = [
 ];
 
 /// These show that the faults bit.
-const EVENTS: [(&str, &str); 9] = [
+const EVENTS: [(&str, &str); 11] = [
     ("transfers", "transfers"),
     ("batched_transfers", "postrider.tasks where kind = 'payout'"),
+    ("workflows", "sagas"),
+    ("undone_workflows", "saga_entries where label = 'undo debit'"),
     ("scheduled_runs", "audits where shard is null"),
     ("events", "transfers where is_announced"),
     ("starts_at_limit", "wires_at_once where wires = (table wire_limit) and step = 1"),
@@ -106,6 +109,7 @@ mod tests {
         bed.run(crate::workloads::bank::TABLES).await?;
         bed.run(crate::workloads::audit::TABLES).await?;
         bed.run(crate::workloads::notice::TABLES).await?;
+        bed.run(saga::TABLES).await?;
         bed.run(
             "create table ending as select '2020-01-01 00:00:04Z'::timestamptz as at;
             insert into audits select at - (n + 1) * interval '1 s', at - n * interval '1 s', nullif(shard, 8), now() + shard * interval '1 s'
@@ -117,6 +121,7 @@ mod tests {
             insert into transfers select id, 2, 2, 0, '-infinity', true, nullif(id < 12, false)::int, id from generate_series(10, 15) id;
             insert into postings select id, now() - interval '1 s', now() from generate_series(10, 15) id;
             insert into sightings values (9);
+            insert into sagas values (1);
             update transfers set is_announced = id in (10, 11);
             insert into notices values (11, '2020-01-01', 0), (10, now(), 0), (10, now(), 1), (10, now(), 1), (9, now(), 0);
             select postrider.enqueue('transfer')",
@@ -124,7 +129,7 @@ mod tests {
         .await?;
         let mut report = Report::default();
         count(&bed, &mut report).await?;
-        let expected = json!({"lost": 1, "doubled": 1, "rolled_back_run": 1, "early": 1, "out_of_order": 1, "over_limit": 6, "over_tenant_limit": 6, "wrong_runs": 3, "events_lost": 1, "events_doubled": 1, "events_rolled_back_run": 1, "events_out_of_order": 1, "stuck": 1, "wrong_balances": 2});
+        let expected = json!({"lost": 1, "doubled": 1, "rolled_back_run": 1, "early": 1, "out_of_order": 1, "over_limit": 6, "over_tenant_limit": 6, "wrong_runs": 3, "events_lost": 1, "events_doubled": 1, "events_rolled_back_run": 1, "events_out_of_order": 1, "wrong_workflows": 1, "stuck": 1, "wrong_balances": 2});
         assert_eq!((report.has_failed, &report.to_json()["failures"]), (true, &expected));
         Ok(())
     }

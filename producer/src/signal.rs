@@ -1,0 +1,74 @@
+use std::fmt;
+
+use postrider_schema::internal::{check_key, check_name, to_checked_json};
+use serde::Serialize;
+use sqlx::PgConnection;
+
+use crate::{Error, TaskRef};
+
+const SIGNAL: &str = "select postrider.signal($1, $2, $3, $4, $5::jsonb, $6)";
+
+/// A message for a workflow. It is kept until the workflow waits for it.
+#[derive(Clone)]
+#[must_use = "a signal does nothing until it is sent"]
+pub struct NewSignal {
+    name: String,
+    payload: Result<String, String>,
+    id: Option<String>,
+}
+
+/// What became of a signal.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[must_use = "there may be no such task"]
+#[non_exhaustive]
+pub enum Signalled {
+    /// The task has it once the transaction commits.
+    Sent,
+    /// The task has had a signal with this id, so this one was dropped.
+    Duplicate,
+    /// The task has finished.
+    Finished,
+    /// There is no such task.
+    NotFound,
+}
+
+impl NewSignal {
+    /// The name has the limits of a kind's, and the payload those of a task's.
+    pub fn new(name: impl Into<String>, payload: &(impl Serialize + ?Sized)) -> Self {
+        Self { name: name.into(), payload: to_checked_json("payload", payload), id: None }
+    }
+
+    /// Makes it safe to send again: a task takes one signal for each id, of up to 512 bytes.
+    pub fn id(mut self, id: impl fmt::Display) -> Self {
+        self.id = Some(id.to_string());
+        self
+    }
+
+    /// Writes the signal for a task. Pass your open transaction.
+    pub async fn send(
+        self,
+        connection: &mut PgConnection,
+        task: impl Into<TaskRef>,
+    ) -> Result<Signalled, Error> {
+        let TaskRef { id, kind, key } = task.into().checked()?;
+        check_name("a signal's name", &self.name).map_err(Error::Invalid)?;
+        self.id.iter().try_for_each(|id| check_key("a signal's id", id)).map_err(Error::Invalid)?;
+        let signal = sqlx::query_scalar(SIGNAL).bind(id).bind(kind).bind(key).bind(self.name);
+        let signal = signal.bind(self.payload.map_err(Error::Invalid)?).bind(self.id);
+        let answer: String = signal.fetch_one(connection).await?;
+        Ok(match answer.as_str() {
+            "sent" => Signalled::Sent,
+            "duplicate" => Signalled::Duplicate,
+            "finished" => Signalled::Finished,
+            _ => Signalled::NotFound,
+        })
+    }
+}
+
+// By hand, to keep the payload out of logs.
+impl fmt::Debug for NewSignal {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut fields = formatter.debug_struct("NewSignal");
+        fields.field("name", &self.name).field("id", &self.id).finish_non_exhaustive()
+    }
+}
