@@ -284,7 +284,7 @@ create table _declaration (
     first_seen_at timestamp with time zone not null,
     constraint _declaration_pkey PRIMARY KEY (scope, name, fingerprint)
 );
-comment on table _declaration is 'The versions of schedules and subscriptions that code has declared.';
+comment on table _declaration is 'The versions of schedules, subscriptions and kinds that code has declared.';
 
 create table _event_log (
     published_at timestamp with time zone not null,
@@ -395,6 +395,7 @@ create table _gate (
     tenant_rate double precision,
     tenant_overrides jsonb,
     restricts boolean generated always as (scope = 'limit'::text OR has_breaker OR num_nonnulls(concurrency, rate, paused_at, tenant_concurrency, tenant_rate, tenant_overrides) > 0) stored,
+    defaults jsonb,
     constraint _gate_pkey PRIMARY KEY (id),
     constraint burst_is_positive CHECK (burst > 0),
     constraint concurrency_is_bounded CHECK (concurrency >= 1 AND concurrency <= 100000),

@@ -1,16 +1,22 @@
 //! Runs tasks outside this process: as programs, or as HTTP requests.
 
+mod answer;
 mod facts;
 mod http;
 mod program;
+mod signature;
 
 use std::{collections::HashMap, time::Duration};
 
+use postrider_producer::{Client, TaskState};
 use postrider_worker::{TaskContext, TaskError};
 use reqwest::Url;
 use serde_json::value::RawValue;
+use tokio::time::timeout;
 
 pub(crate) use self::http::{Caller, HttpOptions};
+
+const LOOKUP_DEADLINE: Duration = Duration::from_millis(500);
 
 #[derive(Clone)]
 pub(crate) enum Target {
@@ -24,6 +30,7 @@ pub(crate) struct Handlers {
     pub(crate) caller: Option<Caller>,
     /// How long a program has between SIGTERM and SIGKILL.
     pub(crate) kill_grace: Duration,
+    pub(crate) client: Client,
 }
 
 impl Target {
@@ -42,16 +49,25 @@ impl Target {
 pub(crate) async fn run(
     payload: Box<RawValue>,
     task: &mut TaskContext<Handlers>,
-) -> Result<(), TaskError> {
+) -> Result<Option<Box<RawValue>>, TaskError> {
     let handlers = task.state();
-    match (handlers.by_kind.get(task.kind()), &handlers.caller) {
+    let ended = match (handlers.by_kind.get(task.kind()), &handlers.caller) {
         (Some(Target::Program(command)), _) => {
             program::run(command, &payload, handlers.kill_grace, task).await
         }
         (Some(Target::Http(url)), Some(caller)) => {
-            let request = tokio::time::timeout(task.time_left(), caller.post(url, payload, task));
+            let request = timeout(task.time_left(), caller.post(url, payload, task));
             request.await.unwrap_or_else(|_| Err(task.timed_out("")))
         }
         _ => Err("no handler for this kind".into()),
+    };
+    // After `postrider.complete`, the task has succeeded whatever we report. Logs and metrics should agree.
+    if ended.is_err()
+        && let Ok(Ok(Some(found))) =
+            timeout(LOOKUP_DEADLINE, handlers.client.find(task.task_id())).await
+        && found.state == TaskState::Succeeded
+    {
+        return Ok(None);
     }
+    ended
 }

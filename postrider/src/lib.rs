@@ -34,8 +34,9 @@
 //! | `zipkin` | traces in Zipkin's format too |
 
 pub use postrider_producer::{
-    Change, Enqueued, Error, Event, FollowUp, NewEvent, NewSignal, NewTask, RetryPolicy, Signalled,
-    Task, TaskRef, When, cancel, enqueue_many, fan_out, reschedule, spread,
+    Change, Client, Enqueued, Error, Event, FollowUp, NewEvent, NewSignal, NewTask, Progress,
+    RetryPolicy, Signalled, Statement, Task, TaskFilter, TaskInfo, TaskRef, WaitError, When,
+    cancel, cancel_running, enqueue_many, fan_out, reschedule, spread,
 };
 #[cfg(feature = "relay")]
 pub use postrider_relay::{Error as RelayError, Relay, RelayBuilder};
@@ -46,10 +47,10 @@ pub use postrider_schema::{
 pub use postrider_telemetry::{metrics, shutdown_signal};
 #[cfg(feature = "worker")]
 pub use postrider_worker::{
-    BatchContext, BatchHandler, BatchTask, Batching, ChildFailure, Dialect, Error as WorkerError,
-    Handler, HandlerClosure, Misfire, Origin, Overlap, Queue, Schedule, Shard, Step, StopCause,
-    StopNotice, Subscription, TaskContext, TaskError, Worker, WorkerBuilder, handler_fn,
-    redact_credentials, testing,
+    AttemptEnd, BatchContext, BatchHandler, BatchTask, Batching, ChildFailure, Dialect,
+    Error as WorkerError, Handled, Handler, HandlerClosure, Middleware, Misfire, Next, Origin,
+    Overlap, Queue, Schedule, Shard, Step, StopCause, StopNotice, Subscription, TaskContext,
+    TaskError, Worker, WorkerBuilder, handler_fn, redact_credentials, testing,
 };
 pub use serde_json;
 

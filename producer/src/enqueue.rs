@@ -3,7 +3,7 @@ use tracing::Instrument;
 use uuid::Uuid;
 
 use crate::{
-    Error, NewTask,
+    Error, NewTask, Statement,
     record::Record,
     trace::{self, TraceContext},
 };
@@ -16,6 +16,7 @@ const STATEMENT_BYTES: usize = 16 << 20;
 const ENQUEUE_ONE: &str = "select holder, replaced, full_queue
     from postrider._enqueue_task($1::text::jsonb)
     where holder is not null or full_queue is not null";
+const ENQUEUE_FOR_DRIVER: &str = "select postrider._enqueue_for_driver($1::text::jsonb) as answer";
 const ENQUEUE_MANY: &str =
     "select index, holder, replaced, full_queue from postrider._enqueue_tasks($1::text::jsonb)";
 
@@ -34,6 +35,15 @@ pub struct Enqueued {
 impl Enqueued {
     fn fresh(record: &Record) -> Self {
         Self { id: record.id, duplicate: false, replaced: false }
+    }
+
+    fn from_json(answer: &str) -> Option<Self> {
+        let answer: serde_json::Value = serde_json::from_str(answer).ok()?;
+        Some(Self {
+            id: answer["id"].as_str()?.parse().ok()?,
+            duplicate: answer["duplicate"].as_bool()?,
+            replaced: answer["replaced"].as_bool()?,
+        })
     }
 
     fn unwritten(answer: &PgRow) -> Result<Self, Error> {
@@ -62,6 +72,15 @@ impl NewTask {
         };
         trace::record_result(&span, enqueued.id, enqueued.duplicate);
         Ok(enqueued)
+    }
+
+    /// [`enqueue`](Self::enqueue) for another driver than sqlx. A full queue fails the statement.
+    pub fn statement(self) -> Result<Statement<Enqueued>, Error> {
+        let mut record = Record::check(self).map_err(Error::Invalid)?;
+        record.joins_trace = true;
+        let span = trace::span_for_one(&record.settings, record.options.key.as_deref());
+        let parameter = record.to_json(&TraceContext::of(&span))?;
+        Ok(Statement { sql: ENQUEUE_FOR_DRIVER, parameter, read: Enqueued::from_json })
     }
 }
 

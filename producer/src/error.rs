@@ -1,4 +1,4 @@
-/// Why a task could not be enqueued or changed, or an event published.
+/// Why a task could not be enqueued, read or changed, or an event published.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -13,6 +13,12 @@ pub enum Error {
         /// The queue's name.
         queue: String,
     },
+    /// A hook of [`Client::on_enqueue`](crate::Client::on_enqueue) has refused the task. No SQL was sent.
+    #[error("the task was refused: {0}")]
+    Refused(#[source] Box<dyn std::error::Error + Send + Sync>),
+    /// What PostgreSQL gave is not of the type that was asked for.
+    #[error("{0}")]
+    Undecodable(String),
     /// The database has no Postrider schema, or that of an earlier release.
     #[error("the Postrider schema is missing or too old; run `postrider migrate`")]
     Schema(#[source] sqlx::Error),

@@ -8,11 +8,14 @@ use tracing::Instrument;
 use uuid::Uuid;
 
 use crate::{
-    Error,
+    Error, Statement,
     trace::{self, TraceContext},
 };
 
 const PUBLISH: &str = "select postrider._publish_event($1, $2, $3::jsonb)";
+const PUBLISH_FOR_DRIVER: &str = "select fields ->> 'id' as answer
+    from (select $1::text::jsonb) sent (fields),
+        postrider._publish_event(fields, fields ->> 'ordering_key', (fields ->> 'body')::jsonb)";
 
 /// Something that has happened, for any number of other services to act on.
 pub trait Event: Serialize {
@@ -121,7 +124,28 @@ impl NewEvent {
         let payload = self.check().map_err(Error::Invalid)?;
         let id = Uuid::now_v7();
         let span = trace::span_for_event(id, &self.topic);
-        let context = TraceContext::of(&span);
+        let fields = self.fields(id, &span);
+        let publish = sqlx::query(PUBLISH).bind(fields).bind(&self.ordering_key).bind(payload);
+        publish.execute(connection).instrument(span).await?;
+        Ok(id)
+    }
+
+    /// [`publish`](Self::publish) for another driver than sqlx.
+    pub fn statement(self) -> Result<Statement<Uuid>, Error> {
+        let payload = self.check().map_err(Error::Invalid)?;
+        let id = Uuid::now_v7();
+        let mut fields = self.fields(id, &trace::span_for_event(id, &self.topic));
+        fields["ordering_key"] = json!(self.ordering_key);
+        fields["body"] = json!(payload);
+        Ok(Statement {
+            sql: PUBLISH_FOR_DRIVER,
+            parameter: fields.to_string(),
+            read: |id| id.parse().ok(),
+        })
+    }
+
+    fn fields(&self, id: Uuid, span: &tracing::Span) -> serde_json::Value {
+        let context = TraceContext::of(span);
         let mut fields = json!(context);
         fields["id"] = json!(id);
         fields["topic"] = json!(self.topic);
@@ -130,9 +154,7 @@ impl NewEvent {
         fields["routing_key"] = json!(self.routing_key);
         fields["source"] = json!(self.source);
         fields["correlation_id"] = json!(self.correlation_id);
-        let publish = sqlx::query(PUBLISH).bind(fields).bind(&self.ordering_key).bind(payload);
-        publish.execute(connection).instrument(span).await?;
-        Ok(id)
+        fields
     }
 
     /// Its exchange, its routing key, and the message and body that a subscription would get.

@@ -35,6 +35,7 @@
 
 mod awaited;
 mod change;
+mod client;
 mod enqueue;
 mod error;
 mod event;
@@ -42,10 +43,12 @@ mod fan_out;
 mod new_task;
 mod record;
 mod signal;
+mod statement;
 mod task;
 mod trace;
 
 pub use change::{Change, TaskRef, cancel, cancel_running, reschedule};
+pub use client::{Client, Progress, TaskFilter, TaskInfo, WaitError};
 pub use enqueue::{Enqueued, enqueue_many};
 pub use error::Error;
 pub use event::{Event, NewEvent};
@@ -53,4 +56,5 @@ pub use fan_out::fan_out;
 pub use new_task::{NewTask, When, spread};
 pub use postrider_schema::{TaskState, Uuid, migrate, sqlx};
 pub use signal::{NewSignal, Signalled};
+pub use statement::Statement;
 pub use task::{FollowUp, RetryPolicy, Task};

@@ -12,6 +12,8 @@ use serde::Serialize;
 
 use crate::{FollowUp, RetryPolicy, Task};
 
+const RETRY_SETTINGS: &[&str] = &["max_attempts", "backoff_base", "backoff_cap", "jitter"];
+
 /// A moment: a [`SystemTime`], or a [`Duration`] from now by the database's clock.
 #[derive(Clone, Copy, Debug)]
 pub struct When(Moment);
@@ -59,6 +61,8 @@ pub struct NewTask {
     pub(crate) expiry: Option<When>,
     pub(crate) on_dead: Option<FollowUp>,
     pub(crate) options: Options,
+    /// For a task without a type: the settings that its kind's declared defaults may replace.
+    pub(crate) unset: Option<Vec<&'static str>>,
 }
 
 /// The settings that most tasks leave unset. They reach PostgreSQL under these names.
@@ -123,9 +127,23 @@ impl NewTask {
         Self { on_dead: T::ON_DEAD, ..Self::defined(FollowUp::of::<T>().settings(), payload) }
     }
 
-    /// A task of a kind that has no Rust type here, with the default settings.
+    /// A task of a kind that has no Rust type here. It has the defaults that are declared for its
+    /// kind, or else the usual ones.
     pub fn untyped(kind: impl Into<String>, payload: &(impl Serialize + ?Sized)) -> Self {
-        Self::defined(TaskSettings::of_kind(kind.into()), payload)
+        let unset = [&["queue", "timeout"], RETRY_SETTINGS].concat();
+        Self { unset: Some(unset), ..Self::defined(TaskSettings::of_kind(kind.into()), payload) }
+    }
+
+    /// The name that selects its handler.
+    pub fn kind(&self) -> &str {
+        &self.settings.kind
+    }
+
+    fn having_set(mut self, settings: &[&str]) -> Self {
+        if let Some(unset) = &mut self.unset {
+            unset.retain(|setting| !settings.contains(setting));
+        }
+        self
     }
 
     fn defined(settings: TaskSettings, payload: &(impl Serialize + ?Sized)) -> Self {
@@ -136,13 +154,14 @@ impl NewTask {
             expiry: None,
             on_dead: None,
             options: Options::default(),
+            unset: None,
         }
     }
 
     /// Uses another queue.
     pub fn queue(mut self, queue: impl Into<String>) -> Self {
         self.settings.queue = queue.into();
-        self
+        self.having_set(&["queue"])
     }
 
     /// Says whose task it is, in up to 512 bytes. Tenants that have waiting tasks share the workers'
@@ -234,19 +253,19 @@ impl NewTask {
     /// Uses another retry policy.
     pub fn retry(mut self, policy: RetryPolicy) -> Self {
         self.settings = policy.applied_to(self.settings);
-        self
+        self.having_set(RETRY_SETTINGS)
     }
 
     /// Changes only the number of attempts of the retry policy.
     pub fn max_attempts(mut self, max_attempts: u32) -> Self {
         self.settings.max_attempts = max_attempts;
-        self
+        self.having_set(&["max_attempts"])
     }
 
     /// Limits each attempt to this long.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.settings.timeout = Millis(timeout);
-        self
+        self.having_set(&["timeout"])
     }
 
     /// Labels the task, and those that its handler enqueues, with your own id of up to 512 bytes.

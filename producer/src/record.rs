@@ -33,6 +33,8 @@ pub(crate) struct Record {
     on_dead: Option<TaskSettings>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) shard: Option<Shard>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    unset: Option<Vec<&'static str>>,
     /// Whether the first attempt continues the producer's trace, rather than link to it.
     pub(crate) joins_trace: bool,
 }
@@ -78,6 +80,7 @@ impl Record {
             expires_in,
             on_dead,
             shard: None,
+            unset: task.unset,
             joins_trace: false,
         })
     }

@@ -2,11 +2,15 @@ use std::fmt;
 
 use postrider_schema::internal::{check_key, check_name, to_checked_json};
 use serde::Serialize;
+use serde_json::json;
 use sqlx::PgConnection;
 
-use crate::{Error, TaskRef};
+use crate::{Error, Statement, TaskRef};
 
-const SIGNAL: &str = "select postrider.signal($1, $2, $3, $4, $5::jsonb, $6)";
+const SIGNAL: &str =
+    "select postrider.signal(id, kind, key, name, payload::jsonb, signal_id) as answer
+    from jsonb_to_record($1::text::jsonb)
+        as sent (id uuid, kind text, key text, name text, payload text, signal_id text)";
 
 /// A message for a workflow. It is kept until the workflow waits for it.
 #[derive(Clone)]
@@ -50,18 +54,34 @@ impl NewSignal {
         connection: &mut PgConnection,
         task: impl Into<TaskRef>,
     ) -> Result<Signalled, Error> {
+        let statement = self.statement(task)?;
+        let signal = sqlx::query_scalar::<_, String>(SIGNAL).bind(statement.parameter());
+        statement.read(&signal.fetch_one(connection).await?)
+    }
+
+    /// [`send`](Self::send) for another driver than sqlx.
+    pub fn statement(self, task: impl Into<TaskRef>) -> Result<Statement<Signalled>, Error> {
         let TaskRef { id, kind, key } = task.into().checked()?;
         check_name("a signal's name", &self.name).map_err(Error::Invalid)?;
         self.id.iter().try_for_each(|id| check_key("a signal's id", id)).map_err(Error::Invalid)?;
-        let signal = sqlx::query_scalar(SIGNAL).bind(id).bind(kind).bind(key).bind(self.name);
-        let signal = signal.bind(self.payload.map_err(Error::Invalid)?).bind(self.id);
-        let answer: String = signal.fetch_one(connection).await?;
-        Ok(match answer.as_str() {
-            "sent" => Signalled::Sent,
-            "duplicate" => Signalled::Duplicate,
-            "finished" => Signalled::Finished,
-            _ => Signalled::NotFound,
-        })
+        let payload = self.payload.map_err(Error::Invalid)?;
+        let fields = json!({
+            "id": id, "kind": kind, "key": key, "name": self.name, "payload": payload,
+            "signal_id": self.id,
+        });
+        Ok(Statement { sql: SIGNAL, parameter: fields.to_string(), read: Signalled::from_sql })
+    }
+}
+
+impl Signalled {
+    fn from_sql(answer: &str) -> Option<Self> {
+        match answer {
+            "sent" => Some(Self::Sent),
+            "duplicate" => Some(Self::Duplicate),
+            "finished" => Some(Self::Finished),
+            "not_found" => Some(Self::NotFound),
+            _ => None,
+        }
     }
 }
 

@@ -16,6 +16,7 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../sql/migrations/0009_claim_ahead.sql"),
     include_str!("../sql/migrations/0010_tenants.sql"),
     include_str!("../sql/migrations/0011_steps.sql"),
+    include_str!("../sql/migrations/0012_kind_defaults.sql"),
 ];
 
 /// The schema version that this release makes and needs.
@@ -36,6 +37,7 @@ pub(crate) const FUNCTIONS: &[&str] = functions![
     "common/declaration",
     "tasks/views",
     "tasks/record",
+    "tasks/kind_defaults",
     "ready_sets/entries",
     "dispatch/send",
     "tasks/ordering",
@@ -68,6 +70,7 @@ pub(crate) const FUNCTIONS: &[&str] = functions![
     "workflows/views",
     "tasks/backlog",
     "tasks/notes",
+    "tasks/outcome",
     "limits/settings",
     "operations/workers",
     "operations/audit",

@@ -13,11 +13,12 @@ use serde::{Serialize, de::DeserializeOwned};
 use sqlx::PgPool;
 
 use crate::{
-    BatchHandler, Batching, Error, Handler, Queue, Schedule, Subscription, TaskError, Worker,
-    batch,
+    BatchHandler, Batching, Error, Handler, Middleware, Queue, Schedule, Subscription, TaskError,
+    Worker, batch,
     compute::cores,
     declarations::Declarations,
     handler::erase,
+    middleware::WithState,
     redact_credentials,
     settings::{Registered, Settings},
 };
@@ -61,6 +62,7 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
             redactor: Arc::new(redact_credentials),
             compute_threads: cores().min(1024),
             warm_up: None,
+            middleware: Vec::new(),
         };
         Self { amqp_url, state: Arc::new(state), settings, problem: None }
     }
@@ -69,12 +71,13 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
     ///
     /// What the handler returns in `Ok` is stored as the task's result, within the payload's
     /// limits.
-    pub fn handle<T, R, H>(self, handler: H) -> Self
+    pub fn handle<T, R, H>(mut self, handler: H) -> Self
     where
         T: Task,
         R: Serialize + 'static,
         H: for<'a> Handler<'a, T, S, R>,
     {
+        self.settings.declarations.add_type::<T>();
         self.handle_kind(T::QUEUE, T::KIND, handler)
     }
 
@@ -96,6 +99,7 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
         T: Task,
         H: for<'a> BatchHandler<'a, T, S>,
     {
+        self.settings.declarations.add_type::<T>();
         self.settings.batch_kinds.push((T::KIND.to_owned(), batching));
         let handler = batch::erase(handler, Arc::clone(&self.state));
         self.register(T::QUEUE, T::KIND, Registered::Batch(handler))
@@ -105,7 +109,25 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
         if self.settings.handlers.insert(kind.to_owned(), handler).is_some() {
             self.problem.get_or_insert(format!("the kind {kind:?} has two handlers"));
         }
+        self.settings.declarations.add_kind(kind, queue);
         self.settings.queues.entry(queue.to_owned()).or_insert_with(|| Queue::new(queue));
+        self
+    }
+
+    /// Adds behaviour to all handlers. The first that is added is the outermost.
+    pub fn middleware(mut self, middleware: impl Middleware<S>) -> Self {
+        self.settings
+            .middleware
+            .push(Arc::new(WithState { middleware, state: Arc::clone(&self.state) }));
+        self
+    }
+
+    /// Stores the queue, retry policy, timeout, priority and follow-up of each handler's type when the
+    /// worker starts. Enqueues from SQL, the command and the API then get those by default.
+    ///
+    /// Each version takes effect once, so a worker that restarts undoes no operator's change.
+    pub fn declare_kinds(mut self) -> Self {
+        self.settings.declarations.stores_kinds = true;
         self
     }
 

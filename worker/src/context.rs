@@ -44,7 +44,7 @@ impl<S> TaskContext<S> {
             Some(open) => open,
             None => {
                 let parent = Some(self.attempt.task_id);
-                TaskTransaction::begin(&self.facilities.pool, &self.attempt, parent).await?
+                TaskTransaction::begin_for_handler(&self.facilities, &self.attempt, parent).await?
             }
         };
         Ok(self.transaction.insert(transaction).connection())

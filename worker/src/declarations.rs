@@ -1,9 +1,11 @@
-//! The schedules and subscriptions that a worker stores as it starts.
+//! The schedules, subscriptions and kinds that a worker stores as it starts.
 
 use std::{collections::BTreeMap, time::Duration};
 
 use postrider_broker::{Broker, SubscriptionQueue, Topology};
+use postrider_producer::{FollowUp, Task};
 use postrider_schema::{Error, internal::Session};
+use serde_json::{Value, json};
 use sqlx::{PgPool, Row, types::Json};
 
 use crate::{Schedule, Subscription, schedule::CheckedSchedule};
@@ -14,6 +16,9 @@ const DEADLINE: Duration = Duration::from_secs(10);
 pub(crate) struct Declarations {
     schedules: BTreeMap<String, CheckedSchedule>,
     subscriptions: BTreeMap<String, Subscription>,
+    /// The defaults of each kind that has a handler.
+    kinds: BTreeMap<String, Value>,
+    pub(crate) stores_kinds: bool,
 }
 
 impl Declarations {
@@ -28,12 +33,29 @@ impl Declarations {
         twin.map_or(Ok(()), |twin| Err(format!("subscription {:?} is declared twice", twin.name)))
     }
 
+    pub(crate) fn add_type<T: Task>(&mut self) {
+        let mut defaults = json!(FollowUp::of::<T>().settings());
+        if let Some(follow_up) = T::ON_DEAD {
+            defaults["on_dead"] = json!(follow_up.settings());
+        }
+        self.kinds.insert(T::KIND.to_owned(), defaults);
+    }
+
+    /// Of a kind that has no type, only the queue is known.
+    pub(crate) fn add_kind(&mut self, kind: &str, queue: &str) {
+        self.kinds.entry(kind.to_owned()).or_insert_with(|| json!({ "queue": queue }));
+    }
+
     pub(crate) fn subscriptions(&self) -> impl Iterator<Item = &Subscription> {
         self.subscriptions.values()
     }
 
     /// The part of [`Self::store`] that needs no broker.
     pub(crate) async fn store_definitions(&self, session: &mut Session) -> Result<(), Error> {
+        for (kind, defaults) in self.kinds.iter().filter(|_| self.stores_kinds) {
+            let declare = sqlx::query("select postrider._declare_kind($1, $2)");
+            session.fetch_one(declare.bind(kind).bind(defaults)).await?;
+        }
         for schedule in self.schedules.values() {
             store_schedule(session, schedule).await?;
         }

@@ -10,6 +10,7 @@ use crate::{
     TaskContext, TaskError,
     attempt::Attempt,
     facilities::Facilities,
+    middleware,
     report::{Outcome, Report},
     transaction::no_connection,
 };
@@ -100,9 +101,11 @@ where
     let handler = Arc::new(handler);
     Box::new(move |attempt, payload, facilities| {
         let handler = Arc::clone(&handler);
-        let mut context = TaskContext::new(Arc::clone(&attempt), Arc::clone(&state), facilities);
+        let mut context =
+            TaskContext::new(Arc::clone(&attempt), Arc::clone(&state), Arc::clone(&facilities));
         Box::pin(async move {
-            let call = attempt.until_halted(call(&*handler, payload, &mut context));
+            let call = call(&*handler, payload, &mut context);
+            let call = attempt.until_halted(middleware::around(&attempt, &facilities, call));
             let called = AssertUnwindSafe(call).catch_unwind().await;
             let report = called.unwrap_or_else(|panic| panicked(&*panic));
             match context.transaction {

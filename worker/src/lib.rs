@@ -50,6 +50,7 @@ mod handler;
 mod journal;
 mod lease;
 mod metrics;
+mod middleware;
 mod quarantine;
 mod queue;
 mod queue_runner;
@@ -75,6 +76,7 @@ pub use builder::WorkerBuilder;
 pub use context::TaskContext;
 pub use error::Error;
 pub use handler::{Handler, HandlerClosure, handler_fn};
+pub use middleware::{AttemptEnd, Handled, Middleware, Next};
 pub use postrider_producer::{
     Event, FollowUp, NewEvent, NewSignal, NewTask, RetryPolicy, Signalled, Task, TaskRef,
     TaskState, Uuid, fan_out, migrate, sqlx,

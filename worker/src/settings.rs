@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     Batching, Error, Queue, TaskError, batch::ErasedBatchHandler, compute::ComputePool,
     declarations::Declarations, facilities::Facilities, handler::ErasedHandler, journal::Journal,
-    report::Redactor,
+    middleware::Layer, report::Redactor,
 };
 
 pub(crate) type Hook = Box<dyn Fn() -> BoxFuture<'static, Result<(), TaskError>> + Send + Sync>;
@@ -37,6 +37,7 @@ pub(crate) struct Settings {
     pub(crate) timeout_grace: Duration,
     pub(crate) listen: Option<SocketAddr>,
     pub(crate) redactor: Arc<Redactor>,
+    pub(crate) middleware: Vec<Arc<dyn Layer>>,
     pub(crate) compute_threads: usize,
     pub(crate) warm_up: Option<Hook>,
 }
@@ -52,6 +53,7 @@ impl Settings {
             journal: Journal::default(),
             redactor: Arc::clone(&self.redactor),
             stopping,
+            middleware: self.middleware.clone(),
             crashes: Default::default(),
         }))
     }

@@ -69,6 +69,11 @@ impl TaskError {
         self
     }
 
+    /// False for a snooze, a skip, and whatever else does not count against the task.
+    pub fn is_failure(&self) -> bool {
+        matches!(self.0.outcome, Outcome::Failed(_) | Outcome::Throttled(..) | Outcome::Dead)
+    }
+
     pub(crate) fn from_report(report: Report) -> Self {
         Self(Box::new(report))
     }

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use sqlx::{
     AssertSqlSafe, Connection, PgConnection, PgPool, Postgres,
@@ -14,6 +14,8 @@ use uuid::Uuid;
 use crate::{
     attempt::Attempt,
     ended::ReportRecord,
+    facilities::Facilities,
+    middleware,
     report::{Outcome, Report},
     task_error::describe,
 };
@@ -61,6 +63,17 @@ impl TaskTransaction {
         let begun = Self::begin_on_any(pool, &begin_statement(attempt, parent)).await;
         attempt.connection_wait.end(begun.as_ref().err().map(|error| describe(error)));
         begun
+    }
+
+    /// Like [`Self::begin`], with what middleware runs first. A handler never gets it without that.
+    pub(crate) async fn begin_for_handler(
+        facilities: &Arc<Facilities>,
+        attempt: &Arc<Attempt>,
+        parent: Option<Uuid>,
+    ) -> Result<Self, sqlx::Error> {
+        let mut open = Self::begin(&facilities.pool, attempt, parent).await?;
+        middleware::on_begin(attempt, facilities, open.connection()).await?;
+        Ok(open)
     }
 
     /// After a failover, every connection in the pool may be dead or read-only. Each one that fails

@@ -3,11 +3,17 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use chrono::{DateTime, Utc};
 use clap::Args;
-use postrider_admin::{Usage, enqueue::enqueue_one, format::count, values};
-use postrider_producer::NewTask;
+use postrider_admin::{
+    Usage,
+    enqueue::enqueue_one,
+    format::count,
+    outcome::{Outcome, outcome},
+    values,
+};
+use postrider_producer::{Client, Enqueued, NewTask, TaskState};
 use postrider_schema::internal::MAX_JSON_BYTES;
 use postrider_telemetry::internal::continue_trace;
 use serde_json::{json, value::RawValue};
@@ -50,7 +56,7 @@ struct OneTask {
     /// The payload [default: {}]
     #[arg(value_name = "JSON", allow_negative_numbers = true)]
     payload: Option<String>,
-    /// The queue [default: default]
+    /// The queue [default: its kind's, or default]
     #[arg(long, value_parser = values::name)]
     queue: Option<String>,
     /// Whose task it is; tenants share the workers' time
@@ -83,10 +89,10 @@ struct OneTask {
     /// Run it only after earlier tasks with this ordering key have finished
     #[arg(long, value_name = "KEY")]
     ordering_key: Option<String>,
-    /// Attempts after which the task is dead [default: 25]
+    /// Attempts after which the task is dead [default: its kind's, or 25]
     #[arg(long, value_name = "N")]
     max_attempts: Option<u32>,
-    /// How long one attempt may run [default: 5m]
+    /// How long one attempt may run [default: its kind's, or 5m]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Duration>,
     /// Your own label, which the task's children inherit
@@ -95,6 +101,9 @@ struct OneTask {
     /// An entry of the task's metadata, which its children inherit; repeat for several
     #[arg(long, value_name = "K=V", value_parser = values::entry)]
     metadata: Vec<(String, String)>,
+    /// Wait this long for the task to end, and print its result; fail unless it succeeds
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    wait: Option<Duration>,
 }
 
 impl Arguments {
@@ -162,19 +171,26 @@ impl OneTask {
     }
 
     async fn enqueue(self, settings: &Settings) -> Result<()> {
-        let task = self.build()?;
+        let (wait, task) = (self.wait, self.build()?);
         let _telemetry = settings.telemetry("postrider-cli")?;
         let span = tracing::info_span!("postrider enqueue");
         // Set for program handlers, so that what they enqueue stays in their trace.
         continue_trace(&span, &std::env::var("TRACEPARENT").unwrap_or_default(), None);
-        let enqueued = enqueue_one(&settings.pool().await?, task, parent())
-            .instrument(span)
-            .await
-            .map_err(|error| match error.downcast_ref() {
+        let pool = settings.pool().await?;
+        let enqueued = enqueue_one(&pool, task, parent()).instrument(span).await.map_err(
+            |error| match error.downcast_ref() {
                 Some(postrider_producer::Error::Invalid(problem)) => Usage(problem.clone()).into(),
                 _ => error,
-            })?;
+            },
+        )?;
 
+        if let Some(wait) = wait {
+            let outcome =
+                outcome(&Client::new(pool), enqueued.id, wait, true).await.map_err(|error| {
+                    anyhow!("task {} was enqueued, but the wait failed: {error}", enqueued.id)
+                })?;
+            return print_outcome(outcome, enqueued, settings);
+        }
         if settings.json {
             return print_json(
                 &json!({ "id": enqueued.id, "duplicate": enqueued.duplicate, "replaced": enqueued.replaced }),
@@ -187,6 +203,36 @@ impl OneTask {
             ));
         }
         print_line(enqueued.id)
+    }
+}
+
+fn print_outcome(outcome: Outcome, enqueued: Enqueued, settings: &Settings) -> Result<()> {
+    #[derive(serde::Serialize)]
+    struct Waited<'a> {
+        #[serde(flatten)]
+        outcome: &'a Outcome,
+        duplicate: bool,
+        replaced: bool,
+    }
+
+    let Enqueued { id, duplicate, replaced, .. } = enqueued;
+    if settings.json {
+        print_json(&Waited { outcome: &outcome, duplicate, replaced })?;
+    } else {
+        if duplicate {
+            note(format!("Task {id} holds the key, so this is its outcome."));
+        }
+        if let Some(result) = &outcome.result {
+            print_line(result.get())?;
+        }
+    }
+    let cause = outcome.error.map(|error| format!(": {error}")).unwrap_or_default();
+    match outcome.state {
+        TaskState::Succeeded => Ok(()),
+        state @ (TaskState::Pending | TaskState::Running) => {
+            bail!("the wait is over, but task {id} is still {state}, and goes on")
+        }
+        state => bail!("task {id} is {state}{cause}"),
     }
 }
 

@@ -1,6 +1,9 @@
 use anyhow::Result;
 use clap::Subcommand;
-use postrider_admin::limits::{Changes, Scope};
+use postrider_admin::{
+    kind_defaults::KindDefaults,
+    limits::{Changes, Scope},
+};
 
 use super::{
     Target,
@@ -37,12 +40,17 @@ pub(crate) enum Command {
         announce_dead: bool,
         #[command(flatten)]
         target: Target,
+        #[command(flatten)]
+        defaults: Box<KindDefaults>,
     },
     /// Remove a kind's settings: those named, or all
     #[command(after_help = "Example:\n  postrider kinds unset charge --rate")]
     Unset {
         #[command(flatten)]
         limits: UnsetLimitFlags,
+        /// Only its defaults
+        #[arg(long)]
+        defaults: bool,
         /// Only the breaker
         #[arg(long)]
         breaker: bool,
@@ -70,19 +78,19 @@ impl Command {
             Self::List => return list(Scope::Kind, settings).await,
             Self::Pause(target) => ("pause", target, Changes::pausing(true)),
             Self::Resume(target) => ("resume", target, Changes::pausing(false)),
-            Self::Set { limits, breaker, dead_holds_key, announce_dead, target } => (
+            Self::Set { limits, defaults, breaker, dead_holds_key, announce_dead, target } => (
                 "set",
                 target,
                 expect_some(switching(
-                    limits.changes(),
+                    limits.changes().with("more_defaults", defaults.to_stored()?),
                     [breaker, dead_holds_key, announce_dead],
                     true,
                 ))?,
             ),
-            Self::Unset { limits, breaker, dead_holds_key, announce_dead, target } => {
+            Self::Unset { limits, defaults, breaker, dead_holds_key, announce_dead, target } => {
                 let changes = |all| {
                     switching(
-                        limits.changes(all),
+                        limits.changes(all).clearing("defaults", all || defaults),
                         [breaker, dead_holds_key, announce_dead].map(|named| all || named),
                         false,
                     )

@@ -131,6 +131,7 @@ fn print(scope: Scope, limits: &[Limit]) -> Result<()> {
             limit.breaker.as_ref().map(|state| format!("breaker {state}")),
             limit.dead_holds_key.then(|| "dead holds key".to_owned()),
             limit.announce_dead.then(|| "announces dead".to_owned()),
+            limit.defaults.describe(),
         ];
         vec![
             limit.name.clone(),

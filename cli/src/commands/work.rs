@@ -3,6 +3,7 @@ use std::{net::SocketAddr, time::Duration};
 use anyhow::Result;
 use clap::Args;
 use postrider_admin::{Usage, values};
+use postrider_producer::Client;
 use postrider_worker::{Queue, Worker, shutdown_signal};
 
 use crate::{
@@ -14,7 +15,8 @@ pub(super) const AFTER_HELP: &str = "\
 COMMAND runs under `sh -c` with the payload on standard input, and with POSTRIDER_TASK_ID, POSTRIDER_KIND, \
 POSTRIDER_ATTEMPT, POSTRIDER_ATTEMPT_ID and TRACEPARENT set. Exit status 0 is success, 65 a permanent failure, \
 and any other is retried. At its timeout it gets SIGTERM, and SIGKILL 3 s later. The end of its standard error is the attempt's error. Lines there that read \
-`postrider:log TEXT` or `postrider:progress 3/10` go to the task's timeline instead. A scheduled task also gets \
+`postrider:log TEXT` or `postrider:progress 3/10` go to the task's timeline instead. With exit status 0, \
+`postrider:result JSON`, `postrider:snooze 30s` and `postrider:skip REASON` say how the attempt ends. A scheduled task also gets \
 POSTRIDER_SHARD (from 0), POSTRIDER_SHARDS, POSTRIDER_WINDOW_START and POSTRIDER_WINDOW_END.
 
 A URL in place of COMMAND gets the payload in a POST, with the task's id as Idempotency-Key. 2xx is success; 408, \
@@ -55,6 +57,9 @@ pub(crate) struct Arguments {
     /// How long running programs get after SIGTERM [default: 25s]
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     shutdown_grace: Option<Duration>,
+    /// Make the first queue the default of these kinds, for enqueues that name none
+    #[arg(long)]
+    declare_kinds: bool,
     #[command(flatten)]
     http: HttpOptions,
 }
@@ -77,8 +82,14 @@ impl Arguments {
         let caller = has_urls.then(|| Caller::new(&self.http)).transpose()?;
         // An attempt that runs a whole lease past its timeout is lost.
         let kill_grace = self.lease.map_or(KILL_GRACE, |lease| KILL_GRACE.min(lease / 2));
-        let handlers = Handlers { by_kind: targets.iter().cloned().collect(), caller, kill_grace };
-        let mut worker = Worker::builder(settings.pool().await?, settings.amqp_url()?, handlers)
+        let pool = settings.pool().await?;
+        let handlers = Handlers {
+            by_kind: targets.iter().cloned().collect(),
+            caller,
+            kill_grace,
+            client: Client::new(pool.clone()),
+        };
+        let mut worker = Worker::builder(pool, settings.amqp_url()?, handlers)
             .compute_threads(1)
             .timeout_grace(kill_grace * 4 / 3);
         for (kind, _) in &targets {
@@ -94,6 +105,9 @@ impl Arguments {
                 queue = queue.prefetch(tickets);
             }
             worker = worker.queue(queue);
+        }
+        if self.declare_kinds {
+            worker = worker.declare_kinds();
         }
         if let Some(name) = self.name {
             worker = worker.name(name);

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use clap::Args;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 use postrider_admin::{Usage, values};
+use postrider_schema::internal::{MAX_JSON_BYTES, to_checked_json};
 use postrider_worker::{TaskContext, TaskError};
 use reqwest::{
     Client, Response, StatusCode, Url,
@@ -15,9 +16,13 @@ use reqwest::{
 };
 use serde_json::value::RawValue;
 
-use super::facts::{facts, traceparent};
+use super::{
+    answer::{self, Answer},
+    facts::{facts, traceparent},
+    signature::Signer,
+};
 
-/// Of an answer's body, this much is read.
+/// Of a body that is no result, this much is read.
 const KEPT_BYTES: usize = 4 << 10;
 const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(86_400);
 /// Beside all that is not ASCII.
@@ -37,14 +42,27 @@ pub(crate) struct HttpOptions {
         hide_env_values = true
     )]
     http_authorization: Option<String>,
+    /// Sign each request by Standard Webhooks, with this whsec_ secret, or several
+    #[arg(
+        long,
+        value_name = "SECRET",
+        env = "POSTRIDER_HTTP_SIGNING_SECRET",
+        hide_env_values = true
+    )]
+    http_signing_secret: Option<String>,
     /// Put the start of an answer's body in the error, and so in logs; it may repeat the payload
     #[arg(long)]
     http_error_body: bool,
+    /// Keep an answer's JSON body as the task's result, which producers can read
+    #[arg(long)]
+    http_result_body: bool,
 }
 
 pub(crate) struct Caller {
     client: Client,
     keeps_body: bool,
+    takes_body_as_result: bool,
+    signer: Option<Signer>,
 }
 
 impl Caller {
@@ -66,7 +84,14 @@ impl Caller {
         let client = client
             .default_headers(headers)
             .user_agent(concat!("postrider/", env!("CARGO_PKG_VERSION")));
-        Ok(Self { client: client.build()?, keeps_body: options.http_error_body })
+        let signer =
+            options.http_signing_secret.as_deref().map(Signer::parse).transpose().map_err(Usage)?;
+        Ok(Self {
+            signer,
+            client: client.build()?,
+            keeps_body: options.http_error_body,
+            takes_body_as_result: options.http_result_body,
+        })
     }
 
     pub(super) async fn post<S>(
@@ -74,10 +99,17 @@ impl Caller {
         url: &Url,
         payload: Box<RawValue>,
         task: &TaskContext<S>,
-    ) -> Result<(), TaskError> {
-        let mut request =
-            self.client.post(url.clone()).body(String::from(Box::<str>::from(payload)));
+    ) -> Answer {
+        let mut request = self.client.post(url.clone());
+        if let Some(signer) = &self.signer {
+            for (name, value) in
+                signer.headers(&task.task_id().to_string(), Utc::now().timestamp(), payload.get())
+            {
+                request = request.header(name, value);
+            }
+        }
         request = request
+            .body(String::from(Box::<str>::from(payload)))
             .header("idempotency-key", task.task_id().to_string())
             .header("traceparent", traceparent(task));
         if let Some(Ok(state)) = task.tracestate().map(HeaderValue::from_str) {
@@ -94,16 +126,17 @@ impl Caller {
             TaskError::retry(error.without_url()).code(code)
         })?;
 
+        if response.status().is_success() {
+            return read_success(response, self.takes_body_as_result, task).await;
+        }
         let (status, delay) =
             (response.status(), response.headers().get(RETRY_AFTER).and_then(retry_after));
-        // Also after a success, since the connection is kept only if its body has been read.
-        let body = start_of_body(response).await;
+        let (body, _) = start_of_body(response, KEPT_BYTES).await;
         let error =
             format!("{status} {}", if self.keeps_body { &body } else { "" }).trim().to_owned();
         // 409 says that a request with this idempotency key is still in progress.
         let may_pass = status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 425 | 429);
         let error = match delay {
-            _ if status.is_success() => return Ok(()),
             _ if !may_pass => TaskError::permanent(error),
             Some(delay) if status == StatusCode::TOO_MANY_REQUESTS => {
                 TaskError::throttled(delay, error)
@@ -115,6 +148,32 @@ impl Caller {
     }
 }
 
+async fn read_success<S>(response: Response, takes_body: bool, task: &TaskContext<S>) -> Answer {
+    let header = |name: &str| {
+        response.headers().get(name).map(|value| String::from_utf8_lossy(value.as_bytes()))
+    };
+    let named = answer::NAMES
+        .iter()
+        .find_map(|name| answer::read(name, &header(&format!("postrider-{name}"))?));
+    let is_json = header("content-type")
+        .is_some_and(|kind| kind.to_ascii_lowercase().starts_with("application/json"));
+    let is_result = takes_body && is_json && named.is_none();
+    // In any case, since the connection is kept only if its body has been read.
+    let (body, is_whole) =
+        start_of_body(response, if is_result { MAX_JSON_BYTES + 1 } else { KEPT_BYTES }).await;
+    if !is_result || body.is_empty() {
+        return named.unwrap_or(Ok(None));
+    }
+    // The status has said that the work is done, so a bad body must not fail it.
+    let result = serde_json::from_str::<Box<RawValue>>(&body)
+        .ok()
+        .filter(|result| is_whole && to_checked_json("result", result).is_ok());
+    if result.is_none() {
+        task.log("the answer's body was not kept, since it is not JSON within a result's limits");
+    }
+    Ok(result)
+}
+
 /// Seconds or a date. One that asks for no wait leaves it to the backoff.
 fn retry_after(header: &HeaderValue) -> Option<Duration> {
     let text = header.to_str().ok()?.trim();
@@ -124,12 +183,16 @@ fn retry_after(header: &HeaderValue) -> Option<Duration> {
     (!delay.is_zero()).then_some(delay.min(LONGEST_RETRY_AFTER))
 }
 
-async fn start_of_body(mut response: Response) -> String {
+/// Also says whether that is all of it.
+async fn start_of_body(mut response: Response, most_bytes: usize) -> (String, bool) {
     let mut body = Vec::new();
-    while body.len() < KEPT_BYTES
-        && let Ok(Some(chunk)) = response.chunk().await
-    {
-        body.extend(chunk.iter().take(KEPT_BYTES - body.len()));
-    }
-    String::from_utf8_lossy(&body).into_owned()
+    let is_whole = loop {
+        match response.chunk().await {
+            Ok(Some(chunk)) if body.len() < most_bytes => {
+                body.extend(chunk.iter().take(most_bytes - body.len()))
+            }
+            rest => break matches!(rest, Ok(None)) && body.len() < most_bytes,
+        }
+    };
+    (String::from_utf8_lossy(&body).into_owned(), is_whole)
 }

@@ -5,12 +5,12 @@ use std::{
     os::unix::process::ExitStatusExt,
     pin::pin,
     process::{ExitStatus, Stdio},
-    sync::atomic::{AtomicU64, Ordering},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering},
     time::Duration,
 };
 
 use futures_util::{FutureExt, future::FusedFuture};
-use postrider_schema::internal::MAX_ERROR_BYTES;
+use postrider_schema::internal::{MAX_ERROR_BYTES, MAX_JSON_BYTES};
 use postrider_telemetry::internal::{STDOUT, cpu_times};
 use postrider_worker::{TaskContext, TaskError, redact_credentials};
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -21,12 +21,17 @@ use tokio::{
     time::timeout,
 };
 
-use super::facts::{facts, traceparent};
+use super::{
+    answer::{self, Answer},
+    facts::{facts, traceparent},
+};
 
 /// EX_DATAERR in sysexits.h.
 const PERMANENT_FAILURE: i32 = 65;
 /// More than is stored, so that the cut cannot hide a credential from the redactor.
 const KEPT_BYTES: usize = 4 * MAX_ERROR_BYTES;
+/// A note may hold a result, with spaces that are not stored.
+const LONGEST_NOTE: u64 = 2 * MAX_JSON_BYTES as u64;
 /// A process that has left the group may hold standard error open for ever.
 const LAST_WORDS: Duration = Duration::from_millis(200);
 /// How much later than its programs a worker may hear that it must stop.
@@ -37,7 +42,7 @@ pub(super) async fn run<S>(
     payload: &RawValue,
     kill_grace: Duration,
     task: &mut TaskContext<S>,
-) -> Result<(), TaskError> {
+) -> Answer {
     let not_started = |error: io::Error| {
         TaskError::retry(format!("cannot start sh: {error}")).code("not_started")
     };
@@ -66,11 +71,12 @@ pub(super) async fn run<S>(
         .map_err(not_started)?;
 
     let (mut tail, time_left) = (Vec::new(), task.time_left());
+    let (mut answer, saves) = (Ok(None), Saves::default());
     let status = {
         let pipes = (
             feed(program.stdin.take(), payload),
             pass_on(program.stdout.take()),
-            read_stderr(program.stderr.take(), &mut tail, task),
+            read_stderr(program.stderr.take(), &mut tail, &mut answer, &saves, task),
         );
         let mut talk = pin!(async { tokio::join!(pipes.0, pipes.1, pipes.2) }.fuse());
         let ended = timeout(time_left, async {
@@ -88,15 +94,38 @@ pub(super) async fn run<S>(
                     .await;
         }
         drop(group);
-        let _ = timeout(LAST_WORDS, until_end(&mut talk)).await;
+        // Its last notes may wait behind checkpoints that are still being saved.
+        while timeout(LAST_WORDS, until_end(&mut talk)).await.is_err() && saves.has_been_busy() {}
         ended.ok().transpose()?
     };
     task.add_compute_time(unattributed_cpu_time());
 
     let said = last_words(&tail);
     match status {
-        Some(status) => judge(status, said, task).await,
+        Some(status) => judge(status, said, task).await.and(answer),
         None => Err(task.timed_out(&said)),
+    }
+}
+
+/// Tells a reader that is saving checkpoints from one that waits on a silent pipe.
+#[derive(Default)]
+struct Saves {
+    is_running: AtomicBool,
+    has_ended: AtomicBool,
+}
+
+impl Saves {
+    async fn watch<T>(&self, save: impl Future<Output = T>) -> T {
+        self.is_running.store(true, Ordering::Relaxed);
+        let saved = save.await;
+        self.is_running.store(false, Ordering::Relaxed);
+        self.has_ended.store(true, Ordering::Relaxed);
+        saved
+    }
+
+    /// Since the last call.
+    fn has_been_busy(&self) -> bool {
+        self.has_ended.swap(false, Ordering::Relaxed) || self.is_running.load(Ordering::Relaxed)
     }
 }
 
@@ -133,10 +162,12 @@ fn unattributed_cpu_time() -> Duration {
     )
 }
 
-/// Keeps the end of standard error, without the lines that are meant for the timeline.
+/// Keeps the end of standard error, without the notes that are meant for the worker.
 async fn read_stderr<S>(
     stderr: Option<ChildStderr>,
     tail: &mut Vec<u8>,
+    answer: &mut Answer,
+    saves: &Saves,
     task: &mut TaskContext<S>,
 ) -> Option<()> {
     let mut stderr = BufReader::new(stderr?);
@@ -149,20 +180,31 @@ async fn read_stderr<S>(
         if (&mut stderr).take(KEPT_BYTES as u64).read_until(b'\n', tail).await.ok()? == 0 {
             return Some(());
         }
+        if tail[start..].starts_with(b"postrider:") && !tail.ends_with(b"\n") {
+            (&mut stderr).take(LONGEST_NOTE).read_until(b'\n', tail).await.ok()?;
+        }
         if let Some(note) = tail[start..].strip_prefix(b"postrider:")
-            && take_note(note, task).await.is_some()
+            && take_note(note, answer, saves, task).await.is_some()
         {
             tail.truncate(start);
         }
     }
 }
 
-async fn take_note<S>(note: &[u8], task: &mut TaskContext<S>) -> Option<()> {
-    match String::from_utf8_lossy(note).trim_end().split_once(' ')? {
+async fn take_note<S>(
+    note: &[u8],
+    answer: &mut Answer,
+    saves: &Saves,
+    task: &mut TaskContext<S>,
+) -> Option<()> {
+    let note = String::from_utf8_lossy(note);
+    match note.trim_end().split_once(' ').unwrap_or((note.trim_end(), "")) {
         ("log", line) => task.log(line),
         ("checkpoint", json) => {
             let saved = match serde_json::from_str::<Box<RawValue>>(json) {
-                Ok(cursor) => task.checkpoint(&cursor).await.map_err(|error| error.to_string()),
+                Ok(cursor) => {
+                    saves.watch(task.checkpoint(&cursor)).await.map_err(|error| error.to_string())
+                }
                 Err(error) => Err(format!("it is not JSON: {error}")),
             };
             if let Err(problem) = saved {
@@ -173,7 +215,7 @@ async fn take_note<S>(note: &[u8], task: &mut TaskContext<S>) -> Option<()> {
             let (done, total) = fraction.split_once('/')?;
             task.progress(done.trim().parse().ok()?, total.trim().parse().ok()?);
         }
-        _ => return None,
+        (name, text) => *answer = answer::read(name, text)?,
     }
     Some(())
 }

@@ -125,6 +125,14 @@ async fn each_role_does_its_job_and_reads_only_what_it_must() -> Result<()> {
             assert!(refusal.contains("permission denied"), "{role}: {refusal}");
         }
     }
+    bed.run(format!("update postrider._finished set result = '7' where id = '{task}'")).await?;
+    for (role, result) in [("producer", Some("7")), ("worker", Some("7")), ("viewer", None)] {
+        let mut connection = PgConnection::connect(&url_of(role)).await?;
+        let read = "select o.result::text from postrider.tasks t, postrider.outcome(t.id) o where t.id = $1";
+        let read: Option<String> =
+            sqlx::query_scalar(read).bind(task).fetch_one(&mut connection).await?;
+        assert_eq!(read.as_deref(), result, "{role}");
+    }
     run_as("producer", "work --handler k=true").fails(1, "postrider grants").await?;
     run_as("viewer", "enqueue k").fails(1, "permission denied").await?;
     run_as("worker", "queues pause default").fails(1, "permission denied").await.map(drop)

@@ -1,5 +1,6 @@
 //! The `postrider` command against real servers. `compose/test` starts them.
 
+mod answers;
 mod bulk;
 mod cancels;
 mod connections;
@@ -10,11 +11,13 @@ mod doctor;
 mod doctor_flow;
 mod enqueue;
 mod events;
+mod exactly_once;
 mod foreign_clients;
 mod grants;
 mod housekeeping;
 mod http_handlers;
 mod inspect;
+mod kind_defaults;
 mod odd_events;
 mod programs;
 mod replay;

@@ -10,7 +10,17 @@ macro_rules! start {
     (producing_1) => {
         start!(|pool| place(&pool, 1).await.and(pay(&pool, 1).await));
     };
-    (workers_2) => {
+    (services_1) => {
+        start!(|pool| {
+            let worker = ::postrider::Worker::builder(pool.clone(), std::env::var("AMQP_URL")?, ());
+            tokio::spawn(register(worker).build()?.run(std::future::pending::<()>()));
+            let client = client(pool.clone());
+            let report: String = TENANT.scope("acme".to_owned(), answer_request(&pool, &client)).await?;
+            println!("{report}");
+            Ok(())
+        });
+    };
+(workers_2) => {
         start!(with register);
     };
     (workflows_1) => {
@@ -58,6 +68,7 @@ fn main() -> anyhow::Result<()> {
         Some("relay") => workers_3::start(),
         Some("workflow") => workflows_1::start(),
         Some("export") => workflows_2::start(),
+        Some("service") => services_1::start(),
         other => anyhow::bail!("there is no example {other:?}"),
     }
 }

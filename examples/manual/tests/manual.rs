@@ -108,3 +108,9 @@ async fn an_export_copies_each_order_once() -> Result<()> {
     assert_eq!(bed.count("exported").await?, 250);
     Ok(())
 }
+
+#[tokio::test]
+async fn a_request_gets_its_tenants_report() -> Result<()> {
+    let (bed, _relay) = set_up().await?;
+    example(&bed, "service")?.logged("the report of acme").await
+}

@@ -7,7 +7,7 @@ use crate::{Admin, audit::Signature, tasks::OPEN_COLUMNS};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Role {
-    /// Enqueues, cancels, reschedules and publishes; reads nothing
+    /// Enqueues, cancels, reschedules and publishes; reads tasks and results, but no payload
     Producer,
     /// Runs tasks, and is a producer
     Worker,
@@ -30,7 +30,10 @@ const PRODUCE: &[&str] = &[
     "_open_fan_out",
     "publish",
     "_publish_event",
+    "_enqueue_for_driver",
+    "complete",
 ];
+const FOLLOW: &[&str] = &["outcome", "_not_live"];
 const WORK: &[&str] = &[
     "_take_lease",
     "_renew_lease",
@@ -45,7 +48,8 @@ const WORK: &[&str] = &[
     "_call_children",
     "_await_undos",
 ];
-const DECLARE: &[&str] = &["_declare_schedule", "_declare_subscription", "_subscription_queues"];
+const DECLARE: &[&str] =
+    &["_declare_kind", "_declare_schedule", "_declare_subscription", "_subscription_queues"];
 const FIRE: &[&str] = &["_due_schedules", "_fire", "_shelve_schedule", "_tend_runs"];
 const DISPATCH: &[&str] =
     &["_peek_outbox", "_take_outbox", "_record_shipment", "_put_back", "_bury_unsendable"];
@@ -139,31 +143,29 @@ const STEER_1: &[&str] = &["_set_gate"];
 
 /// The statements that give `grantee` a role's rights. No role may touch a table.
 pub fn statements(role: Role, grantee: &str) -> Vec<String> {
-    let (functions, views): (&[&[&str]], _) = match role {
-        Role::Producer => (&[PRODUCE, PRODUCE_1], None),
-        Role::Worker => (&[PRODUCE, PRODUCE_1, WORK, WORK_1, DECLARE], None),
+    let open_tasks = format!("select ({OPEN_COLUMNS}) on postrider.tasks");
+    let (functions, views): (&[&[&str]], Vec<&str>) = match role {
+        Role::Producer => (&[PRODUCE, PRODUCE_1, FOLLOW], vec![&open_tasks]),
+        Role::Worker => (&[PRODUCE, PRODUCE_1, FOLLOW, WORK, WORK_1, DECLARE], vec![&open_tasks]),
         Role::Relay => {
-            (&[DISPATCH, CARRY, RECEIVE, RECOVER, KEEP_UP, FIRE, MEASURE, MEASURE_1], None)
+            (&[DISPATCH, CARRY, RECEIVE, RECOVER, KEEP_UP, FIRE, MEASURE, MEASURE_1], Vec::new())
         }
         Role::Operator => (
             &[
-                PRODUCE, PRODUCE_1, MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET, OPERATE, STEER,
-                STEER_1, CHANGE, REPLAY, SCHEDULE, SUBSCRIBE,
+                PRODUCE, PRODUCE_1, FOLLOW, MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET, OPERATE,
+                STEER, STEER_1, CHANGE, REPLAY, SCHEDULE, SUBSCRIBE,
             ],
-            Some("select on postrider.tasks, postrider.steps".to_owned()),
+            vec!["select on postrider.tasks, postrider.steps", "select on postrider.attempts"],
         ),
         Role::Viewer => (
-            &[MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET],
-            Some(format!("select ({OPEN_COLUMNS}) on postrider.tasks")),
+            &[FOLLOW, MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET],
+            vec![&open_tasks, "select on postrider.attempts"],
         ),
     };
     let mut rights = vec!["usage on schema postrider".to_owned()];
     let functions = ["_identity"].iter().chain(functions.iter().copied().flatten());
     rights.extend(functions.map(|function| format!("execute on function postrider.{function}")));
-    rights.extend(
-        views.into_iter().flat_map(|tasks| [tasks, "select on postrider.attempts".to_owned()]),
-    );
-
+    rights.extend(views.into_iter().map(str::to_owned));
     let grantee = grantee.replace('"', "\"\"");
     rights.iter().map(|right| format!("grant {right} to \"{grantee}\";")).collect()
 }

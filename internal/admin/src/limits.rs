@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use crate::{Admin, Usage, audit::Signature, format::rate};
+use crate::{Admin, Usage, audit::Signature, format::rate, kind_defaults::KindDefaults};
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -52,6 +52,9 @@ pub struct Limit {
     pub longest_wait_seconds: Option<f64>,
     #[serde(flatten)]
     pub tenants: TenantLimits,
+    /// Only a kind has any.
+    #[serde(deserialize_with = "KindDefaults::from_stored")]
+    pub defaults: KindDefaults,
 }
 
 /// What a limit allows one tenant.

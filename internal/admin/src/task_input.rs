@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use postrider_schema::internal::{TaskSettings, check_metadata, to_checked_json};
+use postrider_schema::internal::{check_metadata, to_checked_json};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::{Map, Value, json, value::RawValue};
 use utoipa::ToSchema;
@@ -68,10 +68,7 @@ struct Record<'a> {
 impl TaskInput {
     /// What PostgreSQL takes, which gives an absent field its default.
     pub fn to_record(&self, id: Uuid) -> serde_json::Result<String> {
-        let on_dead = self.on_dead.clone().map(|kind| {
-            let plain = TaskSettings::of_kind(kind);
-            TaskSettings { queue: self.queue.clone().unwrap_or(plain.queue), ..plain }
-        });
+        let on_dead = self.on_dead.as_ref().map(|kind| json!({ "kind": kind }));
         let fields = [
             ("id", json!(id)),
             ("kind", json!(self.kind)),
@@ -96,6 +93,8 @@ impl TaskInput {
             ("priority", json!(self.priority)),
             ("traceparent", json!(self.traceparent.as_deref().and_then(valid_traceparent))),
             ("joins_trace", json!(true)),
+            // Asks for the defaults of its kind.
+            ("unset", json!([])),
         ];
         let given = fields.into_iter().filter(|(_, value)| !value.is_null());
         let fields = given.map(|(name, value)| (name.to_owned(), value)).collect();

@@ -2,6 +2,9 @@
 
 use std::sync::Arc;
 
+use postrider_producer::Client;
+use tokio::sync::Semaphore;
+
 use crate::{
     database::Connections,
     failure::Failure,
@@ -9,10 +12,15 @@ use crate::{
     snapshot::{Snapshot, Snapshots},
 };
 
+const MOST_WAITS: usize = 256;
+
 #[derive(Clone)]
 pub(crate) struct Console {
     pub(crate) options: Arc<Options>,
     pub(crate) connections: Connections,
+    pub(crate) client: Client,
+    /// Requests that wait for a task must leave connections for all others.
+    pub(crate) waits: Arc<Semaphore>,
     snapshots: Snapshots,
 }
 
@@ -20,7 +28,13 @@ impl Console {
     pub(crate) fn new(options: Options) -> Self {
         let options = Arc::new(options);
         let connections = Connections::new(Arc::clone(&options));
-        Self { options, connections, snapshots: Snapshots::default() }
+        Self {
+            client: Client::new(options.pool.clone()),
+            waits: Arc::new(Semaphore::new(MOST_WAITS)),
+            options,
+            connections,
+            snapshots: Snapshots::default(),
+        }
     }
 
     /// None while the first is being taken.

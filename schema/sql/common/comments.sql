@@ -82,7 +82,7 @@ comment on table _run is
 comment on table _run_news is
     'Changes to runs'' counts, which a relay adds up.';
 comment on table _declaration is
-    'The versions of schedules and subscriptions that code has declared.';
+    'The versions of schedules, subscriptions and kinds that code has declared.';
 comment on table _event_outbox is
     'Events that wait to be published.';
 comment on table _event_log is

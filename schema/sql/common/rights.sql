@@ -36,7 +36,14 @@ begin
             (11, '_steps_of', '_flow'),
             (11, '_signals_of', '_flow'),
             (11, '_dead_undos', '_flow'),
-            (11, '_unmatched_signals', '_flow')
+            (11, '_unmatched_signals', '_flow'),
+            (12, 'outcome', '_cancel_of_release_1'),
+            (12, 'outcome', '_flow'),
+            (12, '_not_live', '_cancel_of_release_1'),
+            (12, '_not_live', '_flow'),
+            (12, 'complete', '_cancel_of_release_1'),
+            (12, '_enqueue_for_driver', '_enqueue_one'),
+            (12, '_declare_kind', '_declare_schedule')
         ),
         new_column (since, name, older) as (values
             (7, 'metadata', 'correlation_id'),
@@ -52,6 +59,14 @@ begin
             select format('select (%I) on tasks', n.name), a.attacl
             from new_column n join pg_attribute a on a.attname = n.older
             where n.since > installed and a.attrelid = 'tasks'::regclass
+            union all
+            -- A producer may now list tasks, as a viewer may.
+            select format('select (%I) on tasks', a.attname), p.proacl
+            from pg_attribute a, pg_proc p
+            where installed < 12 and a.attrelid = 'tasks'::regclass
+                and a.attname not in ('payload', 'result')
+                and p.proname = '_cancel_of_release_1'
+                and p.pronamespace = 'postrider'::regnamespace
             union all
             select 'select on steps', array(
                 select makeaclitem(grantee, grantor, 'select', is_grantable)

@@ -49,6 +49,30 @@ begin
     return row_id is not null;
 end $$;
 
+-- `_commit` for a handler in another process, which has a transaction of its own. `_live` has no
+-- index on attempts, since every claim would pay for one, so the rescuer's ledger finds the task.
+create or replace function complete(attempt_id uuid, result jsonb default null) returns void
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    task uuid := (
+        select b.task_ids[array_position(b.attempt_ids, attempt_id)] from _claim_batch b
+        where attempt_id = any(b.attempt_ids) order by b.check_at desc limit 1);
+begin
+    perform _refuse(coalesce(
+        case when attempt_id is null then 'attempt_id must be given' end,
+        replace(_payload_problem(result), 'payload', 'result')));
+    perform from _live l
+    where l.id = task and l.attempt_id = complete.attempt_id and l.committed_at is null for update;
+    if not found then
+        raise sqlstate 'PR409' using message = format(
+            'postrider: attempt %s is not running, so this transaction must not commit',
+            attempt_id);
+    end if;
+    perform set_config('postrider.task_id', task::text, true),
+        set_config('application_name', _transaction_tag(attempt_id), true);
+    perform _commit(task, attempt_id, nullif(result, 'null'), null);
+end $$;
+
 -- The last statement of a batch's transaction, which carries the tag of its first attempt. Returns
 -- the attempts that are no longer current. If there are any, the transaction must roll back.
 create or replace function _commit_batch(reports jsonb) returns uuid[]

@@ -1,7 +1,7 @@
 -- What operators set on limits, and what they see of them.
 
 -- Sets the columns that `changes` names or, with a `tenant` among them, that tenant's overrides.
--- A limit that has nothing left to do goes.
+-- `more_defaults` adds to a kind's defaults. A limit that has nothing left to do goes.
 create or replace function _set_limit(limit_scope text, limit_name text, changes jsonb) returns void
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
@@ -20,6 +20,12 @@ begin
     else
         g := jsonb_populate_record(was, changes);
     end if;
+    if changes ? 'more_defaults' then
+        g.defaults := coalesce(g.defaults, '{}') || (changes -> 'more_defaults');
+    end if;
+    if g.defaults is not null then
+        perform _refuse(_kind_defaults_problem(limit_name, g.defaults));
+    end if;
     if g.burst is not null and g.rate is null then
         perform _refuse('a burst needs a rate');
     elsif limit_scope = 'limit' and g.kinds = '{}' and was.kinds = '{}' then
@@ -31,6 +37,7 @@ begin
         has_breaker = g.has_breaker, dead_holds_key = g.dead_holds_key,
         announces_dead = g.announces_dead, tenant_concurrency = g.tenant_concurrency,
         tenant_rate = g.tenant_rate, tenant_overrides = g.tenant_overrides,
+        defaults = nullif(g.defaults, '{}'),
         paused_at = case when g.paused_at is not null then coalesce(was.paused_at, now()) end
     where id = g.id returning * into g;
 
@@ -44,8 +51,9 @@ begin
     if changes -> 'paused_at' = 'null' then
         delete from _gate_hold where gate_id = g.id;
     end if;
-    if not (g.restricts or g.dead_holds_key or g.announces_dead) or limit_scope = 'limit'
-        and g.kinds = '{}' then
+    if not (g.restricts or g.dead_holds_key or g.announces_dead or g.defaults is not null)
+        or limit_scope = 'limit' and g.kinds = '{}'
+    then
         delete from _gate where id = g.id;
         return;
     end if;
@@ -85,7 +93,7 @@ create or replace function _limits() returns table (
     burst integer, paused_at timestamptz, held_until timestamptz, breaker text,
     dead_holds_key boolean, running bigint, waiting bigint, longest_wait double precision,
     announce_dead boolean, tenant_concurrency integer, tenant_rate double precision,
-    tenant_overrides jsonb
+    tenant_overrides jsonb, defaults jsonb
 )
 language sql stable security definer set search_path = postrider, pg_temp as $$
     with ready as materialized (
@@ -99,7 +107,8 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
             where p.gate_id = g.id
                 and p.attempt_id = (select attempt_id from _live where id = p.task_id)) end,
         coalesce(totals.tasks, 0)::bigint, date_part('epoch', now() - totals.since),
-        g.announces_dead, g.tenant_concurrency, g.tenant_rate, coalesce(g.tenant_overrides, '{}')
+        g.announces_dead, g.tenant_concurrency, g.tenant_rate, coalesce(g.tenant_overrides, '{}'),
+        coalesce(g.defaults, '{}')
     from _gate g, lateral (
         select sum(tasks) as tasks, min(since) as since from ready
         where kind = any(g.kinds) or g.scope = 'queue' and queue = g.name

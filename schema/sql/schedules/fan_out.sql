@@ -45,7 +45,7 @@ declare
         then jsonb_array_length(payloads) end;
     shared jsonb := jsonb_strip_nulls(jsonb_build_object(
         'queue', queue, 'max_attempts', max_attempts, 'timeout', timeout,
-        'correlation_id', correlation_id));
+        'correlation_id', correlation_id, 'unset', '[]'::jsonb));
     shard_ids uuid[];
     full_queue text;
 begin

@@ -89,6 +89,21 @@ begin
     end loop;
 end $$;
 
+-- For drivers that the producer knows nothing of. Their caller may never read the answer, so a full
+-- queue raises.
+create or replace function _enqueue_for_driver(fields jsonb) returns text
+language plpgsql security definer set search_path = postrider, pg_temp as $$
+declare
+    answer record := _enqueue_task(fields);
+begin
+    if answer.full_queue is not null then
+        perform _refuse_full(answer.full_queue);
+    end if;
+    return json_build_object(
+        'id', coalesce(answer.holder::text, fields ->> 'id'),
+        'duplicate', answer.holder is not null, 'replaced', answer.replaced is true);
+end $$;
+
 -- Every optional argument takes its default when null, since drivers pass null for "absent".
 create or replace function enqueue(
     kind text,
@@ -124,12 +139,11 @@ declare
         'backoff_base', backoff_base, 'backoff_cap', backoff_cap, 'jitter', jitter,
         'key_ttl', key_ttl, 'replaces', replace, 'ordering_key', ordering_key,
         'debounce', debounce, 'debounce_max', debounce_max, 'tenant', tenant, 'priority', priority,
-        'joins_trace', true));
+        'joins_trace', true, 'unset', '[]'::jsonb));
     answer record;
 begin
     if on_dead is not null then
-        fields['on_dead'] := _task_defaults()
-            || jsonb_strip_nulls(jsonb_build_object('kind', on_dead, 'queue', queue));
+        fields['on_dead'] := jsonb_build_object('kind', on_dead);
     end if;
     -- These two keep their own nulls.
     answer := _enqueue_task(

@@ -127,6 +127,11 @@ language sql stable as $$
     ) is true
 $$;
 
+-- The role that has called a function with its owner's rights.
+create or replace function _caller() returns name language sql stable as $$
+    select coalesce(nullif(current_setting('role'), 'none'), session_user)::name
+$$;
+
 -- The task whose handler opened this transaction. A worker says so as it begins. Any role can set
 -- that variable, so it counts only for those that may complete tasks.
 create or replace function _running_task() returns uuid language plpgsql stable as $$
@@ -138,8 +143,7 @@ begin
     end if;
     return case
         when has_function_privilege(
-            coalesce(nullif(current_setting('role'), 'none'), session_user),
-            'postrider._commit(uuid, uuid, jsonb, text)'::regprocedure, 'execute')
+            _caller(), 'postrider._commit(uuid, uuid, jsonb, text)'::regprocedure, 'execute')
         then named::uuid
     end;
 end $$;
@@ -184,7 +188,8 @@ $$;
 create or replace function _accept_task(fields jsonb, label text default '') returns _task_record
 language plpgsql as $$
 declare
-    t _task_record := _task_from(_without_lineage(fields));
+    t _task_record := _task_from(_without_lineage(
+        case when fields ? 'unset' then _with_kind_defaults(fields) else fields end));
 begin
     if not _is_plainly_valid(t) then
         perform _refuse(label || _task_problem(t));
@@ -209,7 +214,11 @@ declare
             then _accept_task(fields) else t end
         from (
             select fields, _task_from(_without_lineage(fields)) as t
-            from jsonb_array_elements(list) fields offset 0
+            from (
+                select case when element ? 'unset' then _with_kind_defaults(element)
+                    else element end
+                from jsonb_array_elements(list) element offset 0
+            ) completed (fields) offset 0
         ) sent);
 begin
     perform _refuse_taken_id() from _finished where id = any(array(select id from unnest(tasks)));

@@ -9,6 +9,7 @@ use crate::{
     attempt::Attempt,
     facilities::Facilities,
     handler::succeeded,
+    middleware,
     report::{Outcome, Report},
     transaction::TaskTransaction,
 };
@@ -51,7 +52,7 @@ impl<S> BatchContext<S> {
     /// # Panics
     /// If the batch has no such task.
     pub async fn tx_for(&mut self, index: usize) -> Result<&mut PgConnection, sqlx::Error> {
-        self.transaction_under(Some(self.tasks[index].task_id())).await
+        self.transaction_under(Some(index)).await
     }
 
     /// Ends one task with anything but success. If the batch has a transaction, that rolls back, and
@@ -81,19 +82,24 @@ impl<S> BatchContext<S> {
 
     async fn transaction_under(
         &mut self,
-        parent: Option<Uuid>,
+        index: Option<usize>,
     ) -> Result<&mut PgConnection, sqlx::Error> {
+        let parent = index.map(|index| self.tasks[index].task_id());
+        let attempt = &self.tasks[index.unwrap_or(0)].attempt;
         let transaction = match self.transaction.take() {
-            Some(open) => open,
+            Some(open) => self.transaction.insert(open),
             None => {
                 self.parent = parent;
-                TaskTransaction::begin(&self.facilities.pool, &self.tasks[0].attempt, parent)
-                    .await?
+                let open =
+                    TaskTransaction::begin(&self.facilities.pool, &self.tasks[0].attempt, parent);
+                let mut open = open.await?;
+                middleware::on_begin(attempt, &self.facilities, open.connection()).await?;
+                self.transaction.insert(open)
             }
         };
-        let transaction = self.transaction.insert(transaction);
         if self.parent != parent {
             transaction.set_parent(parent).await?;
+            middleware::on_begin(attempt, &self.facilities, transaction.connection()).await?;
             self.parent = parent;
         }
         Ok(transaction.connection())

@@ -1,6 +1,6 @@
 //! Calls a batch handler until each task has an outcome of its own.
 
-use std::{panic::AssertUnwindSafe, sync::Arc};
+use std::{collections::BTreeMap, panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
 use postrider_telemetry::internal::{link_span, set_attribute};
@@ -13,6 +13,7 @@ use crate::{
     ended::ReportRecord,
     facilities::Facilities,
     handler::{excused, panicked, unreadable},
+    middleware,
     report::{Outcome, Report},
     transaction::TaskTransaction,
 };
@@ -51,12 +52,13 @@ async fn run<T, S, H>(
     facilities: Arc<Facilities>,
 ) -> Vec<Report>
 where
-    T: DeserializeOwned,
+    T: DeserializeOwned + Send,
+    S: Send + Sync,
     H: for<'a> BatchHandler<'a, T, S>,
 {
     let mut reports = vec![None; tasks.len()];
     // Each part is a list of indexes. Every call ends a task or splits its part, so the loop ends.
-    let mut parts = vec![Vec::from_iter(0..tasks.len())];
+    let mut parts = first_parts(tasks, &facilities);
     while let Some(mut part) = parts.pop() {
         let mut payloads = Vec::with_capacity(part.len());
         part.retain(|&index| {
@@ -101,23 +103,40 @@ where
     reports.into_iter().flatten().collect()
 }
 
+/// Middleware may set up row-level security for the tenant of a call's first task.
+fn first_parts(tasks: &[(Arc<Attempt>, String)], facilities: &Facilities) -> Vec<Vec<usize>> {
+    let may_mix = facilities.middleware.iter().all(|layer| layer.may_mix_tenants());
+    let mut parts = BTreeMap::<_, Vec<_>>::new();
+    for (index, (attempt, _)) in tasks.iter().enumerate() {
+        let tenant = attempt.tenant.as_ref().filter(|_| !may_mix);
+        parts.entry(tenant).or_default().push(index);
+    }
+    parts.into_values().collect()
+}
+
 async fn call<T, S, H>(handler: &H, payloads: Vec<T>, mut context: BatchContext<S>) -> Ending
 where
+    T: Send,
+    S: Send + Sync,
     H: for<'a> BatchHandler<'a, T, S>,
 {
-    let called = AssertUnwindSafe(async { handler(payloads, &mut context).await });
+    let (first, facilities) =
+        (Arc::clone(&context.tasks[0].attempt), Arc::clone(&context.facilities));
+    let call = async {
+        let returned = handler(payloads, &mut context).await;
+        returned.map_or_else(|error| error.into_report(), |()| Report::of(Outcome::Succeeded))
+    };
+    let called = AssertUnwindSafe(middleware::around(&first, &facilities, call));
     let failure = match called.catch_unwind().await {
-        Ok(Ok(())) => None,
-        Ok(Err(error)) => Some(error.into_report()),
+        Ok(report) => (report.outcome != Outcome::Succeeded).then_some(report),
         Err(panic) => Some(panicked(&*panic)),
     };
     let BatchContext { tasks, transaction, .. } = context;
     match (transaction, failure) {
         (Some(open), Some(report)) => Ending::Whole(open.roll_back(report).await),
         (Some(open), None) => end_transaction(open, tasks).await,
-        (None, Some(report)) => Ending::Whole(excused(report, &tasks[0].attempt)),
+        (None, Some(report)) => Ending::Whole(excused(report, &first)),
         (None, None) => {
-            let first = Arc::clone(&tasks[0].attempt);
             Ending::Each(tasks.into_iter().map(|task| Some(excused(task.report, &first))).collect())
         }
     }

@@ -15,6 +15,7 @@ use crate::{
     call::{self, Member},
     ended::EndedAttempt,
     metrics::QueueMetrics,
+    middleware,
     report::{Outcome, Report},
     shared::Shared,
 };
@@ -135,6 +136,10 @@ impl Attempts {
     fn end(&mut self, Member { attempt, span }: Member, report: Report) -> Unreported {
         self.usage.end(attempt.id);
         attempt.record(&span, &report);
+        if let Some(on_end) = middleware::on_end(&attempt, &self.shared.facilities, &report) {
+            // The application's code stays off the queue runner's thread.
+            self.shared.runtime.spawn(async move { on_end() });
+        }
         self.metrics.record_end(&attempt, &report);
         let ended = EndedAttempt { attempt, report };
         let unreported = Unreported { attempt_id: ended.attempt.id, bytes: ended.bytes() };

@@ -265,6 +265,11 @@ impl TestWorker {
         let overdue = |_| vec![call::overdue(&members).abandoning(); members.len()];
         let reports = timeout(limit, handler).await.unwrap_or_else(overdue);
         let ended: Vec<_> = members.into_iter().map(|member| member.attempt).zip(reports).collect();
+        for (attempt, report) in &ended {
+            if let Some(on_end) = crate::middleware::on_end(attempt, &self.facilities, report) {
+                on_end();
+            }
+        }
         // In production it would wait for a newer worker.
         let is_unreadable = |(_, report): &&(_, Report)| report.outcome == Outcome::Unreadable;
         let Some((attempt, report)) = ended.iter().find(is_unreadable) else { return Ok(ended) };

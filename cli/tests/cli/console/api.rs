@@ -180,3 +180,26 @@ async fn relays_record_throughput_and_waits_once() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn a_request_waits_for_a_task_that_has_its_kinds_defaults() -> Result<()> {
+    let bed = Bed::new().await?;
+    let web = Web::start(&bed, "").await?;
+    web.api("PUT kinds/k/defaults", json!({"queue": "mail"})).answer().await?;
+    web.api("PUT kinds/k/defaults", json!({"timeout": "soon"})).refused(400, "invalid").await?;
+    let task = web.api("POST tasks", json!({"kind": "k"})).answer().await?;
+    let path = format!("tasks/{}/outcome", task["id"].as_str().unwrap_or_default());
+    assert_eq!(web.get(&format!("{path}?wait=20ms")).await?["state"], "pending");
+    web.api(&format!("GET {path}?wait=2m"), json!({})).refused(400, "invalid").await?;
+
+    let mut work = postrider(&bed, "work --queue mail --handler");
+    let work = start(work.arg("k=echo postrider:result 7 >&2"));
+    let wait = format!("{path}?wait=25s&payload=true");
+    let (outcome, _relay, _worker) = tokio::try_join!(web.get(&wait), relay(&bed), work)?;
+    assert_eq!((&outcome["state"], &outcome["result"]), (&json!("succeeded"), &json!(7)));
+    assert_eq!(
+        web.by("viewer", &format!("GET api/v1/{path}")).answer().await?["result"],
+        json!(null)
+    );
+    web.by("viewer", &format!("GET api/v1/{wait}")).refused(403, "forbidden").await.map(drop)
+}

@@ -4,6 +4,7 @@ use axum::{Json, extract::State, http::StatusCode};
 use postrider_admin::{
     audit::Signature,
     fields,
+    kind_defaults::KindDefaults,
     limits::{Changes, Limit, Scope},
     queues::Queue,
     values,
@@ -27,6 +28,7 @@ pub(super) fn routes() -> Routes {
         routes!(resume_queue),
         routes!(list_kinds),
         routes!(change_kind),
+        routes!(set_kind_defaults),
         routes!(pause_kind),
         routes!(resume_kind),
         routes!(list_limits),
@@ -201,6 +203,18 @@ async fn resume_queue(Name(name): Name, signature: Signature, mut database: Data
 #[utoipa::path(get, path = "/kinds", responses((status = OK, body = List<Limit>)))]
 async fn list_kinds(database: Database) -> Answer<List<Limit>> {
     limits(Scope::Kind, database).await
+}
+
+/// Replace what a kind's tasks get where an enqueue gives nothing
+#[utoipa::path(put, path = "/kinds/{name}/defaults", request_body = KindDefaults, responses((status = NO_CONTENT)))]
+async fn set_kind_defaults(
+    Name(name): Name,
+    signature: Signature,
+    database: Database,
+    Input(defaults): Input<KindDefaults>,
+) -> Done {
+    let changes = Changes::default().with("defaults", Some(defaults.to_stored()?));
+    change(Scope::Kind, &name, "set", changes, &signature, database).await
 }
 
 /// Change a kind's settings

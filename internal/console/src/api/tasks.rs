@@ -1,13 +1,17 @@
-use axum::{Json, extract::State};
+use std::time::Duration;
+
+use axum::{Json, extract::State, http::StatusCode};
 use postrider_admin::{
     audit::Signature,
+    fields,
     filter::Filter,
+    outcome::{Outcome, outcome},
     task_input::TaskInput,
     tasks::{Page, Task},
     timeline::Timeline,
     workflows::{SignalInput, Signalled},
 };
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use utoipa_axum::routes;
 use uuid::Uuid;
@@ -21,11 +25,13 @@ use crate::{
 
 /// Payloads and results have up to 1 MiB each.
 const MAX_WITH_PAYLOAD: u32 = 50;
+const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 pub(super) fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_tasks, enqueue))
         .routes(routes!(show_task))
+        .routes(routes!(show_outcome))
         .routes(routes!(signal_task))
 }
 
@@ -55,6 +61,33 @@ async fn show_task(
     mut database: Database,
 ) -> Answer<Timeline> {
     Ok(Json(database.timeline(id, with_payload, console.options.jaeger_url.as_deref()).await?))
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Wait {
+    /// How long to wait for the task to end, up to a minute. By default the answer comes at once.
+    #[serde(default, deserialize_with = "fields::duration")]
+    #[schema(value_type = Option<String>, example = "1s")]
+    wait: Option<Duration>,
+}
+
+/// Wait for a task to end
+#[utoipa::path(get, path = "/tasks/{id}/outcome", params(Params<Wait>, Params<Disclosure>), responses((status = OK, body = Outcome)))]
+async fn show_outcome(
+    State(console): State<Console>,
+    Id(id): Id,
+    WithPayload(with_result): WithPayload,
+    Params(Wait { wait }): Params<Wait>,
+) -> Answer<Outcome> {
+    let wait = wait.unwrap_or_default();
+    if wait > LONGEST_WAIT {
+        return Err(Failure::invalid("wait: at most a minute; ask again for longer"));
+    }
+    let _permit = console.waits.try_acquire().map_err(|_| {
+        Failure::new(StatusCode::SERVICE_UNAVAILABLE, "busy", "too many requests wait for tasks")
+    })?;
+    Ok(Json(outcome(&console.client, id, wait, with_result).await?))
 }
 
 #[derive(Serialize, ToSchema)]

@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 use postrider_admin::{
     format::rate,
+    kind_defaults::KindDefaults,
     limits::{Limit, Scope, TenantLimits},
     queues::Queue,
 };
@@ -14,6 +15,8 @@ use super::{
 };
 use crate::request::Database;
 
+const OF_DEFAULTS: &str =
+    "Enqueues from SQL, the command and the API get these, unless they give their own.";
 const OF_A_PAUSE: &str = "No more of its tasks start. Running ones finish, and enqueues go on.";
 const OF_SETTINGS: &str = "The fleet follows within 2 s. An empty field means no limit.";
 
@@ -40,6 +43,7 @@ pub(super) async fn page(view: View, mut database: Database) -> Page {
     let actions = html! {
         (Form::new("Pause a kind", "Pause a kind", "POST kinds/{name}/pause").explained(OF_A_PAUSE).with(name("Kind")))
         (settings(Form::new("Limit a kind", "Limit a kind", "PATCH kinds/{name}").with(name("Kind")), kind_fields(None)))
+        (Form::new("Give a kind defaults", "Give a kind defaults", "PUT kinds/{name}/defaults").explained(OF_DEFAULTS).with(name("Kind")).with(default_fields(&KindDefaults::default())))
         (settings(Form::new("Add a shared limit", "Add a shared limit", "PATCH limits/{name}").with(name("Name")), limit_fields(None)))
     };
     Ok(view.page("Queues", actions, live(Some(5), body)))
@@ -79,6 +83,25 @@ fn limits_of(limit: Option<&Limit>) -> Vec<Field<'static>> {
             )
         },
     )
+}
+
+fn default_fields(defaults: &KindDefaults) -> [Field<'static>; 8] {
+    [
+        field("queue", "Queue", Kind::Text).value(defaults.queue.as_ref()).hint("default"),
+        field("max_attempts", "Most attempts", Kind::Number)
+            .value(defaults.max_attempts)
+            .hint("25"),
+        field("timeout", "Timeout", Kind::Text).value(defaults.timeout.as_ref()).hint("5m"),
+        field("backoff_base", "First wait after a failure", Kind::Text)
+            .value(defaults.backoff_base.as_ref())
+            .hint("1s"),
+        field("backoff_cap", "Longest wait after a failure", Kind::Text)
+            .value(defaults.backoff_cap.as_ref())
+            .hint("1h"),
+        field("jitter", "Jitter", Kind::Decimal).value(defaults.jitter).hint("0.5"),
+        field("priority", "Priority", Kind::Number).value(defaults.priority).hint("3"),
+        field("on_dead", "Kind that follows a death", Kind::Text).value(defaults.on_dead.as_ref()),
+    ]
 }
 
 fn kind_fields(limit: Option<&Limit>) -> Vec<Field<'static>> {
@@ -171,6 +194,7 @@ fn gate_row(view: &View, limit: &Limit) -> Vec<Markup> {
         (pause_or_resume(is_stopped, name, &path, OF_A_PAUSE))
         (settings(Form::new("Change", format!("Change {name}"), format!("PATCH {path}")), fields))
         (tenant_override(name, &path))
+        @if !is_limit { (Form::new("Defaults", format!("Defaults of {name}"), format!("PUT {path}/defaults")).explained(OF_DEFAULTS).with(default_fields(&limit.defaults))) }
         @if is_limit { (Form::new("Remove", format!("Remove {name}"), format!("DELETE {path}")).dangerous()) }
     } };
     let state = match (limit.paused_at, limit.held_until) {
@@ -182,7 +206,8 @@ fn gate_row(view: &View, limit: &Limit) -> Vec<Markup> {
         @if is_limit { (limit.kinds.join(", ")) }
         @if let Some(state) = &limit.breaker { "breaker " (badge(state)) " " }
         @if limit.dead_holds_key { (badge("dead holds key")) " " }
-        @if limit.announce_dead { (badge("announces dead")) }
+        @if limit.announce_dead { (badge("announces dead")) " " }
+        @if let Some(defaults) = limit.defaults.describe() { (defaults) }
     };
     cells![
         name,
