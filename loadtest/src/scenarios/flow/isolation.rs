@@ -28,7 +28,7 @@ const QUIET_QUEUE: &str = "other";
 
 pub(super) async fn run(rig: &Rig, report: &mut Report) -> Result<()> {
     let (waiting, computing) =
-        (Some((Workload::Waiting, FLOOD)), Some((Workload::Computing, FLOOD / 20)));
+        (Some((Workload::Waiting, FLOOD)), Some((Workload::Computing, FLOOD / 5)));
     let floods = [
         ("quiet", None, false),
         ("beside_flood", waiting, false),
