@@ -286,6 +286,29 @@ create table _declaration (
 );
 comment on table _declaration is 'The versions of schedules, subscriptions and kinds that code has declared.';
 
+create table _erasure (
+    id bigint not null,
+    began_at timestamp with time zone not null,
+    tenant text,
+    constraint _erasure_pkey PRIMARY KEY (id)
+);
+comment on table _erasure is 'Erasures that have begun and are not finished.';
+
+create table _erasure_batch (
+    erasure_id bigint not null,
+    due_at timestamp with time zone not null,
+    task_ids uuid[] not null
+);
+comment on table _erasure_batch is 'The tasks that an erasure has yet to take.';
+CREATE INDEX _erasure_batch_due ON _erasure_batch USING btree (erasure_id, due_at);
+
+create table _erasure_recheck (
+    due_at timestamp with time zone not null,
+    task_ids uuid[] not null
+);
+comment on table _erasure_recheck is 'Erased tasks for which a log line or a signal may still have been on its way.';
+CREATE INDEX _erasure_recheck_due ON _erasure_recheck USING btree (due_at);
+
 create table _event_log (
     published_at timestamp with time zone not null,
     place bigint,
@@ -293,10 +316,12 @@ create table _event_log (
     was_routed boolean not null,
     ordering_key text collate "C",
     event _event not null,
-    payload jsonb not null
+    payload jsonb not null,
+    task_id uuid
 );
 comment on table _event_log is 'Published events, kept so that they can be sent again.';
 CREATE INDEX _event_log_age ON _event_log USING btree (published_at);
+CREATE INDEX _event_log_task ON _event_log USING btree (task_id) WHERE task_id IS NOT NULL;
 
 create table _event_loss (
     only_row boolean not null default true,
@@ -317,11 +342,13 @@ create table _event_outbox (
     ordering_key text collate "C",
     error text,
     event _event not null,
-    payload jsonb not null
+    payload jsonb not null,
+    task_id uuid
 ) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=10000, autovacuum_vacuum_cost_delay=1, vacuum_truncate=false);
 comment on table _event_outbox is 'Events that wait to be published.';
 CREATE INDEX _event_due ON _event_outbox USING btree (publish_at) WHERE ordering_key IS NULL;
 CREATE INDEX _event_order ON _event_outbox USING btree (ordering_key, place) WHERE ordering_key IS NOT NULL;
+CREATE INDEX _event_outbox_task ON _event_outbox USING btree (task_id) WHERE task_id IS NOT NULL;
 CREATE INDEX _ordered_event_due ON _event_outbox USING btree (publish_at) WHERE ordering_key IS NOT NULL;
 
 create table _finished (
@@ -365,6 +392,7 @@ create table _finished (
     has_steps boolean not null default false,
     is_awaited boolean not null default false,
     first_scheduled_at timestamp with time zone,
+    erased_at timestamp with time zone,
     constraint _finished_pkey PRIMARY KEY (id)
 );
 comment on table _finished is 'Tasks in a final state, until they are pruned. Dead tasks stay.';
@@ -396,6 +424,9 @@ create table _gate (
     tenant_overrides jsonb,
     restricts boolean generated always as (scope = 'limit'::text OR has_breaker OR num_nonnulls(concurrency, rate, paused_at, tenant_concurrency, tenant_rate, tenant_overrides) > 0) stored,
     defaults jsonb,
+    retention interval,
+    dead_retention interval,
+    drops_payload boolean not null default false,
     constraint _gate_pkey PRIMARY KEY (id),
     constraint burst_is_positive CHECK (burst > 0),
     constraint concurrency_is_bounded CHECK (concurrency >= 1 AND concurrency <= 100000),
@@ -589,6 +620,21 @@ create table _permit (
 ) with (autovacuum_vacuum_scale_factor=0, autovacuum_vacuum_threshold=10000, vacuum_truncate=false);
 comment on table _permit is 'Semaphore permits of limits. Each is in use while its attempt runs.';
 CREATE INDEX _permit_tenant ON _permit USING btree (gate_id, tenant) WHERE tenant IS NOT NULL;
+
+create table _preview (
+    as_of timestamp with time zone not null,
+    task_ids uuid[] not null,
+    constraint _preview_pkey PRIMARY KEY (as_of)
+);
+comment on table _preview is 'The tasks that the API''s recent dry runs have shown.';
+
+create table _prune_mark (
+    rule text not null,
+    pruned_until timestamp with time zone not null,
+    used_at timestamp with time zone not null,
+    constraint _prune_mark_pkey PRIMARY KEY (rule)
+) with (fillfactor=10);
+comment on table _prune_mark is 'How far the pruning pass of each retention has come.';
 
 create table _queue (
     name text not null,

@@ -6,6 +6,7 @@ mod completions;
 mod console;
 mod dead;
 mod doctor;
+mod encryption;
 mod enqueue;
 mod events;
 mod grants;
@@ -30,7 +31,9 @@ mod workers;
 
 use anyhow::Result;
 use clap::{Args, Subcommand};
+use postrider_admin::Usage;
 use postrider_admin::{audit::Signature, values};
+use postrider_producer::internal::held_key_ids;
 
 use crate::settings::Settings;
 
@@ -110,6 +113,9 @@ pub(crate) enum Command {
     /// List this database's events, and send them again
     #[command(subcommand, after_help = "Example:\n  postrider events list")]
     Events(events::Command),
+    /// See which encryption keys are needed, and rotate them
+    #[command(subcommand, after_help = "Example:\n  postrider encryption keys")]
+    Encryption(encryption::Command),
     /// Print or apply the PostgreSQL rights that one part needs
     #[command(after_help = "Example:\n  postrider grants --role producer --to shop --apply")]
     Grants(grants::Arguments),
@@ -122,6 +128,7 @@ pub(crate) enum Command {
 
 impl Command {
     pub(crate) async fn run(self, settings: &Settings) -> Result<()> {
+        held_key_ids().map_err(Usage)?;
         match self {
             Self::Migrate(arguments) => arguments.run(settings).await,
             Self::Relay(arguments) => arguments.run(settings).await,
@@ -143,6 +150,7 @@ impl Command {
             Self::Schedules(command) => command.run(settings).await,
             Self::Subscriptions(command) => command.run(settings).await,
             Self::Events(command) => command.run(settings).await,
+            Self::Encryption(command) => command.run(settings).await,
             Self::Grants(arguments) => arguments.run(settings).await,
             Self::Completions(arguments) => arguments.run(),
         }

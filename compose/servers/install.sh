@@ -153,12 +153,12 @@ put_first() {
   PATH=$folder:$PATH
 }
 
-# Runs Python with the tests' independent clients: of AMQP, of a browser and of the HTTP API.
+# Runs Python with the tests' independent clients: of AMQP, encryption, a browser and the HTTP API.
 python_with_clients() {
-  local target=$TOOLS_DIR/python-clients-2
+  local target=$TOOLS_DIR/python-clients-3
   create_home_dir
   install_once "$target" python3 -m pip install --no-compile --target "$target" \
-    pika==1.3.2 playwright==1.66.1 schemathesis==4.32.5 'psycopg[binary]==3.3.11' \
+    pika==1.3.2 pynacl==1.6.0 playwright==1.66.1 schemathesis==4.32.5 'psycopg[binary]==3.3.11' \
     standardwebhooks==1.4.2 || fail "cannot install the tests' clients with pip"
   PYTHONPATH=$target PYTHONPYCACHEPREFIX=$target/compiled exec python3 "$@"
 }

@@ -61,3 +61,9 @@ postgres_env() {
     export_line DATABASE_URL "postgres://postrider:$(password)@127.0.0.1:$(port postgres)/postrider"
   fi
 }
+
+postgres_dump() (
+  create_stack_dir
+  use_programs postgres || explain_missing postgres
+  pg_dump "$@"
+)

@@ -12,8 +12,8 @@ use clap::{Parser, Subcommand};
 use crate::{
     rig::{chart, node, report::Report, servers::Rig},
     scenarios::{
-        chaos, delay, drain, enqueue, events, fairness, flow, idle, incident, latency, recovery,
-        scale, schedules, steps, sustain,
+        chaos, delay, drain, enqueue, events, fairness, flow, idle, incident, latency, privacy,
+        recovery, scale, schedules, steps, sustain,
     },
 };
 
@@ -63,6 +63,8 @@ enum Scenario {
     Schedules(schedules::Options),
     /// Events a second, from the outbox to RabbitMQ and on into tasks
     Events(events::Options),
+    /// What encryption costs, how fast history is pruned, and an erasure beside a live load
+    Privacy(privacy::Options),
     /// Money transfers under seeded faults, and a count of what went wrong
     Chaos(chaos::Options),
     #[command(hide = true, subcommand)]
@@ -73,6 +75,7 @@ enum Scenario {
 async fn main() -> Result<ExitCode> {
     let Arguments { scenario, json, chart } = Arguments::parse();
     if let Scenario::Node(role) = scenario {
+        privacy::KEYS.parse::<postrider_producer::Keys>()?.install();
         return role.run().await.map(|()| ExitCode::SUCCESS);
     }
     // Leaving the select drops the servers and processes, which stops them.
@@ -105,6 +108,7 @@ async fn run(scenario: Scenario) -> Result<Report> {
         Scenario::Fairness(options) => fairness::run(rig, &options).await,
         Scenario::Schedules(options) => schedules::run(rig, &options).await,
         Scenario::Events(options) => events::run(rig, &options).await,
+        Scenario::Privacy(options) => privacy::run(rig, &options).await,
         Scenario::Chaos(options) => chaos::run(rig, &options).await,
         Scenario::Node(_) => bail!("a node is no scenario"),
     }

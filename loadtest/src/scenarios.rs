@@ -10,6 +10,7 @@ pub(crate) mod flow;
 pub(crate) mod idle;
 pub(crate) mod incident;
 pub(crate) mod latency;
+pub(crate) mod privacy;
 pub(crate) mod recovery;
 pub(crate) mod scale;
 pub(crate) mod schedules;

@@ -34,9 +34,9 @@
 //! | `zipkin` | traces in Zipkin's format too |
 
 pub use postrider_producer::{
-    Change, Client, Enqueued, Error, Event, FollowUp, NewEvent, NewSignal, NewTask, Progress,
-    RetryPolicy, Signalled, Statement, Task, TaskFilter, TaskInfo, TaskRef, WaitError, When,
-    cancel, cancel_running, enqueue_many, fan_out, reschedule, spread,
+    Change, Client, Encrypt, Enqueued, Erased, Error, Event, FollowUp, Keys, NewEvent, NewSignal,
+    NewTask, Progress, RetryPolicy, Signalled, Statement, Task, TaskFilter, TaskInfo, TaskRef,
+    WaitError, When, cancel, cancel_running, enqueue_many, erase, fan_out, reschedule, spread,
 };
 #[cfg(feature = "relay")]
 pub use postrider_relay::{Error as RelayError, Relay, RelayBuilder};

@@ -4,7 +4,7 @@ use postrider_schema::internal::{check_key, check_name, interval};
 use sqlx::PgConnection;
 use uuid::Uuid;
 
-use crate::{Error, Task, When};
+use crate::{Encrypt, Error, Task, When};
 
 /// Names a task: by its id, which converts with `into`, or by its kind and key.
 #[derive(Clone, Debug)]
@@ -12,17 +12,24 @@ pub struct TaskRef {
     pub(crate) id: Option<Uuid>,
     pub(crate) kind: Option<String>,
     pub(crate) key: Option<String>,
+    /// As its type has it, if that is known.
+    pub(crate) encrypt: Encrypt,
 }
 
 impl TaskRef {
     /// The task of type `T` that holds `key`.
     pub fn key<T: Task>(key: impl fmt::Display) -> Self {
-        Self::kind_and_key(T::KIND, key)
+        Self { encrypt: T::ENCRYPT, ..Self::kind_and_key(T::KIND, key) }
     }
 
     /// The task of any kind that holds `key`.
     pub fn kind_and_key(kind: impl Into<String>, key: impl fmt::Display) -> Self {
-        Self { id: None, kind: Some(kind.into()), key: Some(key.to_string()) }
+        Self {
+            id: None,
+            kind: Some(kind.into()),
+            key: Some(key.to_string()),
+            encrypt: Encrypt::Nothing,
+        }
     }
 
     pub(crate) fn checked(self) -> Result<Self, Error> {
@@ -37,7 +44,7 @@ impl TaskRef {
 
 impl From<Uuid> for TaskRef {
     fn from(id: Uuid) -> Self {
-        Self { id: Some(id), kind: None, key: None }
+        Self { id: Some(id), kind: None, key: None, encrypt: Encrypt::Nothing }
     }
 }
 
@@ -90,7 +97,7 @@ async fn send_cancel(
     task: TaskRef,
     includes_running: bool,
 ) -> Result<Change, Error> {
-    let TaskRef { id, kind, key } = task.checked()?;
+    let TaskRef { id, kind, key, .. } = task.checked()?;
     let statement = sqlx::query_scalar("select postrider.cancel($1, $2, $3, $4)");
     let statement = statement.bind(id).bind(kind).bind(key).bind(includes_running);
     let answer: String = statement.fetch_one(connection).await?;
@@ -103,7 +110,7 @@ pub async fn reschedule(
     task: impl Into<TaskRef>,
     due: impl Into<When>,
 ) -> Result<Change, Error> {
-    let TaskRef { id, kind, key } = task.into().checked()?;
+    let TaskRef { id, kind, key, .. } = task.into().checked()?;
     let (time, delay) = due.into().check("the delay or scheduled time").map_err(Error::Invalid)?;
     let delay = delay.map(|delay| interval(delay.0));
     let statement = sqlx::query_scalar(

@@ -153,7 +153,7 @@ impl Client {
     }
 
     async fn ask(&self, sql: &'static str, task: TaskRef) -> Result<Option<PgRow>, Error> {
-        let TaskRef { id, kind, key } = task.checked()?;
+        let TaskRef { id, kind, key, .. } = task.checked()?;
         Ok(sqlx::query(sql).bind(id).bind(kind).bind(key).fetch_optional(&self.pool).await?)
     }
 }

@@ -8,7 +8,8 @@ use tracing::Instrument;
 use uuid::Uuid;
 
 use crate::{
-    Error, Statement,
+    Encrypt, Error, Statement,
+    encryption::envelope::{ANY_KIND, Part, seal_json},
     trace::{self, TraceContext},
 };
 
@@ -21,6 +22,8 @@ const PUBLISH_FOR_DRIVER: &str = "select fields ->> 'id' as answer
 pub trait Event: Serialize {
     /// Its CloudEvents type and routing key: words with dots between, such as `order.paid`.
     const TOPIC: &'static str;
+    /// Whether its payload is encrypted. The tasks that subscriptions make of it are then too.
+    const ENCRYPT: Encrypt = Encrypt::Nothing;
 }
 
 /// An event that is about to be published.
@@ -57,12 +60,13 @@ pub struct NewEvent {
     routing_key: Option<String>,
     source: Option<String>,
     correlation_id: Option<String>,
+    encrypt: Encrypt,
 }
 
 impl NewEvent {
     /// An event with the topic of its type, for the exchange `postrider.events`.
     pub fn new<E: Event>(payload: &E) -> Self {
-        Self::untyped(E::TOPIC, payload)
+        Self::untyped(E::TOPIC, payload).encrypt(E::ENCRYPT)
     }
 
     /// An event of a topic that has no Rust type here.
@@ -76,6 +80,7 @@ impl NewEvent {
             routing_key: None,
             source: None,
             correlation_id: None,
+            encrypt: Encrypt::Nothing,
         }
     }
 
@@ -115,6 +120,12 @@ impl NewEvent {
     /// label.
     pub fn correlation_id(mut self, id: impl fmt::Display) -> Self {
         self.correlation_id = Some(id.to_string());
+        self
+    }
+
+    /// Encrypts this event's payload, if its type does not ask for as much already.
+    pub fn encrypt(mut self, what: Encrypt) -> Self {
+        self.encrypt = self.encrypt.max(what);
         self
     }
 
@@ -159,7 +170,7 @@ impl NewEvent {
 
     /// Its exchange, its routing key, and the message and body that a subscription would get.
     #[doc(hidden)]
-    pub fn as_received(&self) -> Result<(&str, &str, serde_json::Value, &str), String> {
+    pub fn as_received(&self) -> Result<(&str, &str, serde_json::Value, String), String> {
         let message = json!({
             "id": Uuid::now_v7(), "topic": self.topic, "source": self.source, "is_foreign": false,
             "ordering_key": self.ordering_key, "correlation_id": self.correlation_id,
@@ -168,7 +179,8 @@ impl NewEvent {
         Ok((exchange, self.routing_key.as_deref().unwrap_or(&self.topic), message, self.check()?))
     }
 
-    fn check(&self) -> Result<&str, String> {
+    /// Returns the payload as it is stored.
+    fn check(&self) -> Result<String, String> {
         check_short("topic", &self.topic).and(check_key("topic", &self.topic))?;
         for (what, text) in [("exchange", &self.exchange), ("routing_key", &self.routing_key)] {
             text.iter().try_for_each(|text| check_short(what, text))?;
@@ -181,7 +193,8 @@ impl NewEvent {
         for (what, text) in labels {
             text.iter().try_for_each(|text| check_key(what, text))?;
         }
-        self.payload.as_deref().map_err(Clone::clone)
+        seal_json(self.payload.clone()?, self.encrypt, Part::Event, ANY_KIND)
+            .map_err(|problem| format!("the payload: {problem}"))
     }
 }
 

@@ -36,7 +36,9 @@
 mod awaited;
 mod change;
 mod client;
+mod encryption;
 mod enqueue;
+mod erase;
 mod error;
 mod event;
 mod fan_out;
@@ -49,7 +51,9 @@ mod trace;
 
 pub use change::{Change, TaskRef, cancel, cancel_running, reschedule};
 pub use client::{Client, Progress, TaskFilter, TaskInfo, WaitError};
+pub use encryption::{Encrypt, keys::Keys};
 pub use enqueue::{Enqueued, enqueue_many};
+pub use erase::{Erased, erase};
 pub use error::Error;
 pub use event::{Event, NewEvent};
 pub use fan_out::fan_out;
@@ -58,3 +62,12 @@ pub use postrider_schema::{TaskState, Uuid, migrate, sqlx};
 pub use signal::{NewSignal, Signalled};
 pub use statement::Statement;
 pub use task::{FollowUp, RetryPolicy, Task};
+
+/// Shared by Postrider's own crates, and free to change in any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::encryption::{
+        envelope::*,
+        keys::{KEYS_VARIABLE, held_key_ids},
+    };
+}

@@ -10,7 +10,7 @@ use postrider_schema::internal::{
 };
 use serde::Serialize;
 
-use crate::{FollowUp, RetryPolicy, Task};
+use crate::{Encrypt, FollowUp, RetryPolicy, Task};
 
 const RETRY_SETTINGS: &[&str] = &["max_attempts", "backoff_base", "backoff_cap", "jitter"];
 
@@ -61,6 +61,9 @@ pub struct NewTask {
     pub(crate) expiry: Option<When>,
     pub(crate) on_dead: Option<FollowUp>,
     pub(crate) options: Options,
+    pub(crate) encrypt: Encrypt,
+    /// The follow-up among its kind's defaults, which must be able to decrypt the payload.
+    pub(crate) declared_follow_up: Option<String>,
     /// For a task without a type: the settings that its kind's declared defaults may replace.
     pub(crate) unset: Option<Vec<&'static str>>,
 }
@@ -124,7 +127,11 @@ impl Options {
 impl NewTask {
     /// A task with the kind, queue, retry policy and timeout of its type, due at once.
     pub fn new<T: Task>(payload: &T) -> Self {
-        Self { on_dead: T::ON_DEAD, ..Self::defined(FollowUp::of::<T>().settings(), payload) }
+        Self {
+            on_dead: T::ON_DEAD,
+            encrypt: T::ENCRYPT,
+            ..Self::defined(FollowUp::of::<T>().settings(), payload)
+        }
     }
 
     /// A task of a kind that has no Rust type here. It has the defaults that are declared for its
@@ -154,6 +161,8 @@ impl NewTask {
             expiry: None,
             on_dead: None,
             options: Options::default(),
+            encrypt: Encrypt::Nothing,
+            declared_follow_up: None,
             unset: None,
         }
     }
@@ -281,6 +290,17 @@ impl NewTask {
     pub fn metadata(mut self, name: impl Into<String>, value: impl fmt::Display) -> Self {
         self.options.metadata.insert(name.into(), value.to_string());
         self
+    }
+
+    /// Encrypts this task, if its kind does not ask for as much already.
+    pub fn encrypt(mut self, what: Encrypt) -> Self {
+        self.encrypt = self.encrypt.max(what);
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn with_declared_follow_up(self, kind: Option<String>) -> Self {
+        Self { declared_follow_up: kind, ..self }
     }
 }
 

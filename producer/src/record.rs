@@ -8,6 +8,7 @@ use uuid::Uuid;
 
 use crate::{
     Error, FollowUp,
+    encryption::envelope::seal_payload,
     new_task::{NewTask, Options, When},
     trace::TraceContext,
 };
@@ -69,11 +70,19 @@ impl Record {
         if let Some(follow_up) = &on_dead {
             follow_up.check().map_err(|problem| format!("ON_DEAD: {problem}"))?;
         }
+        let follow_up =
+            on_dead.as_ref().map(|task| &task.kind).or(task.declared_follow_up.as_ref());
+        let payload = seal_payload(
+            task.payload?,
+            task.encrypt,
+            &task.settings.kind,
+            follow_up.map(String::as_str),
+        )?;
         Ok(Self {
             id: Uuid::now_v7(),
             settings: task.settings,
             options: task.options,
-            payload: RawValue::from_string(task.payload?).map_err(|error| error.to_string())?,
+            payload: RawValue::from_string(payload).map_err(|error| error.to_string())?,
             scheduled_at,
             delay,
             expires_at,

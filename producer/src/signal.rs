@@ -5,7 +5,10 @@ use serde::Serialize;
 use serde_json::json;
 use sqlx::PgConnection;
 
-use crate::{Error, Statement, TaskRef};
+use crate::{
+    Encrypt, Error, Statement, TaskRef,
+    encryption::envelope::{ANY_KIND, Part, seal_json},
+};
 
 const SIGNAL: &str =
     "select postrider.signal(id, kind, key, name, payload::jsonb, signal_id) as answer
@@ -19,6 +22,7 @@ pub struct NewSignal {
     name: String,
     payload: Result<String, String>,
     id: Option<String>,
+    encrypt: Encrypt,
 }
 
 /// What became of a signal.
@@ -39,13 +43,23 @@ pub enum Signalled {
 impl NewSignal {
     /// The name has the limits of a kind's, and the payload those of a task's.
     pub fn new(name: impl Into<String>, payload: &(impl Serialize + ?Sized)) -> Self {
-        Self { name: name.into(), payload: to_checked_json("payload", payload), id: None }
+        Self {
+            name: name.into(),
+            payload: to_checked_json("payload", payload),
+            id: None,
+            encrypt: Encrypt::Nothing,
+        }
     }
 
     /// Makes it safe to send again: a task takes one signal for each id, of up to 512 bytes.
     pub fn id(mut self, id: impl fmt::Display) -> Self {
         self.id = Some(id.to_string());
         self
+    }
+
+    /// Encrypts its payload, as an encrypted task requires. [`TaskRef::key`] does so by itself.
+    pub fn encrypt(self) -> Self {
+        Self { encrypt: Encrypt::Data, ..self }
     }
 
     /// Writes the signal for a task. Pass your open transaction.
@@ -61,10 +75,13 @@ impl NewSignal {
 
     /// [`send`](Self::send) for another driver than sqlx.
     pub fn statement(self, task: impl Into<TaskRef>) -> Result<Statement<Signalled>, Error> {
-        let TaskRef { id, kind, key } = task.into().checked()?;
+        let TaskRef { id, kind, key, encrypt } = task.into().checked()?;
         check_name("a signal's name", &self.name).map_err(Error::Invalid)?;
         self.id.iter().try_for_each(|id| check_key("a signal's id", id)).map_err(Error::Invalid)?;
         let payload = self.payload.map_err(Error::Invalid)?;
+        let kinds = kind.as_deref().unwrap_or(ANY_KIND);
+        let payload = seal_json(payload, self.encrypt.max(encrypt), Part::Signal, kinds)
+            .map_err(|problem| Error::Invalid(format!("the payload: {problem}")))?;
         let fields = json!({
             "id": id, "kind": kind, "key": key, "name": self.name, "payload": payload,
             "signal_id": self.id,

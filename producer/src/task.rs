@@ -3,6 +3,8 @@ use std::time::Duration;
 use postrider_schema::internal::{Millis, TaskSettings, defaults};
 use serde::{Serialize, de::DeserializeOwned};
 
+use crate::Encrypt;
+
 /// A payload type, and what holds for every task of its kind.
 ///
 /// The handler is separate, so a producer needs no worker code.
@@ -21,6 +23,8 @@ pub trait Task: Serialize + DeserializeOwned + Send + 'static {
     const PRIORITY: Option<u8> = None;
     /// A task to enqueue in the same transaction when one of these dies, however it dies.
     const ON_DEAD: Option<FollowUp> = None;
+    /// What is encrypted of its tasks.
+    const ENCRYPT: Encrypt = Encrypt::Nothing;
 }
 
 /// How often a failing task is tried, and how far apart.

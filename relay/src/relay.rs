@@ -15,6 +15,7 @@ use crate::{
     subscribers::Subscribers,
     upkeep::{
         backlog::{CapKeeper, Expirer},
+        erasure::Eraser,
         gauges::Gauges,
         history::HistoryRecorder,
         job::{Job, keep_up},
@@ -149,6 +150,7 @@ impl Relay {
             never = keep_up(parking, &for_ledger, outage("parking")) => match never {},
             never = keep_up(HistoryRecorder, &for_scans, outage("history")) => match never {},
             never = keep_up(task_pruner, &for_scans, outage("pruner")) => match never {},
+            never = keep_up(Eraser, &for_scans, outage("eraser")) => match never {},
             never = keep_up(event_pruner, &for_scans, outage("event pruner")) => match never {},
             never = keep_up(Gauges::new(&namespace, *sweep), &for_gauges, outage("gauges")) => match never {},
         }

@@ -1,6 +1,7 @@
 //! What a relay does beside moving messages. Any number of relays can do each job at once.
 
 pub(crate) mod backlog;
+pub(crate) mod erasure;
 pub(crate) mod gauges;
 pub(crate) mod history;
 pub(crate) mod job;

@@ -17,6 +17,8 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     include_str!("../sql/migrations/0010_tenants.sql"),
     include_str!("../sql/migrations/0011_steps.sql"),
     include_str!("../sql/migrations/0012_kind_defaults.sql"),
+    include_str!("../sql/migrations/0013_personal_data.sql"),
+    include_str!("../sql/migrations/0014_console.sql"),
 ];
 
 /// The schema version that this release makes and needs.
@@ -38,6 +40,7 @@ pub(crate) const FUNCTIONS: &[&str] = functions![
     "tasks/views",
     "tasks/record",
     "tasks/kind_defaults",
+    "personal_data/envelopes",
     "ready_sets/entries",
     "dispatch/send",
     "tasks/ordering",
@@ -93,7 +96,12 @@ pub(crate) const FUNCTIONS: &[&str] = functions![
     "operations/waiting",
     "operations/survey",
     "operations/history",
+    "personal_data/retention",
     "operations/prune",
+    "personal_data/scrub",
+    "personal_data/reach",
+    "personal_data/erase",
+    "personal_data/rotation",
     "tasks/testing",
     "release_1/producers",
     "release_1/processes",

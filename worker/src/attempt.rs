@@ -11,6 +11,7 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
+use postrider_producer::{Encrypt, internal::Envelope};
 use postrider_telemetry::internal::{
     continue_trace, link_trace, mark_failed, set_attribute, traceparent_of,
 };
@@ -22,6 +23,7 @@ use uuid::Uuid;
 use crate::{
     Origin,
     connection_wait::ConnectionWait,
+    encryption::WITHHELD,
     report::{Outcome, Redactor, Report},
     shard::RunPosition,
     stop::CancelNotice,
@@ -54,6 +56,7 @@ pub(crate) struct Attempt {
     /// The number of the attempt after which the task is dead. A replay or a step raises it.
     last_number: AtomicU32,
     pub(crate) has_steps: bool,
+    pub(crate) encrypt: Encrypt,
     pub(crate) timeout: Duration,
     pub(crate) key: Option<String>,
     pub(crate) correlation_id: Option<String>,
@@ -110,6 +113,7 @@ impl Claimed {
             number: row.try_get::<i32, _>("attempt")? as u32,
             last_number: AtomicU32::new(row.try_get::<i64, _>("last_attempt")? as u32),
             has_steps: row.try_get("has_steps")?,
+            encrypt: Encrypt::Nothing,
             halted: OnceLock::new(),
             cancel_notice: OnceLock::new(),
             timeout: Duration::try_from_secs_f64(row.try_get("timeout")?).unwrap_or_default(),
@@ -261,7 +265,8 @@ impl Attempt {
             && matches!(report.outcome, Outcome::Failed(_) | Outcome::Throttled(..) | Outcome::Dead)
         {
             let Report { code, error, .. } = report.clone().cleaned(redactor);
-            mark_failed(span, code.as_deref().unwrap_or("_OTHER"), &error.unwrap_or_default());
+            let error = if self.encrypts_errors() { Some(WITHHELD) } else { error.as_deref() };
+            mark_failed(span, code.as_deref().unwrap_or("_OTHER"), error.unwrap_or_default());
         }
     }
 
@@ -315,7 +320,11 @@ impl Attempt {
     /// Writes the attempt's one log line, and its outcome on the span.
     pub(crate) fn record(&self, span: &Span, report: &Report) {
         let outcome = report.outcome.label(self.is_last());
-        let (code, error) = (report.code.as_deref(), report.error.as_deref());
+        let code = report.code.as_deref();
+        let error = report
+            .error
+            .as_deref()
+            .map(|error| Envelope::in_text(error).map_or(error, |_| WITHHELD));
         if self.is_sampled {
             set_attribute(span, "outcome", outcome);
             if matches!(outcome, "retried" | "dead" | "lost") {

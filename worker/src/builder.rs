@@ -7,7 +7,7 @@ use std::{
 };
 
 use postrider_broker::Endpoints;
-use postrider_producer::Task;
+use postrider_producer::{Encrypt, Task};
 use postrider_telemetry::internal::process_name;
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::PgPool;
@@ -53,6 +53,7 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
             name: process_name(),
             handlers: HashMap::new(),
             batch_kinds: Vec::new(),
+            encrypted_kinds: BTreeMap::new(),
             queues: BTreeMap::new(),
             declarations: Declarations::default(),
             lease: Duration::from_secs(15),
@@ -77,7 +78,7 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
         R: Serialize + 'static,
         H: for<'a> Handler<'a, T, S, R>,
     {
-        self.settings.declarations.add_type::<T>();
+        self.add_type::<T>();
         self.handle_kind(T::QUEUE, T::KIND, handler)
     }
 
@@ -99,10 +100,17 @@ impl<S: Send + Sync + 'static> WorkerBuilder<S> {
         T: Task,
         H: for<'a> BatchHandler<'a, T, S>,
     {
-        self.settings.declarations.add_type::<T>();
+        self.add_type::<T>();
         self.settings.batch_kinds.push((T::KIND.to_owned(), batching));
         let handler = batch::erase(handler, Arc::clone(&self.state));
         self.register(T::QUEUE, T::KIND, Registered::Batch(handler))
+    }
+
+    fn add_type<T: Task>(&mut self) {
+        self.settings.declarations.add_type::<T>();
+        if T::ENCRYPT != Encrypt::Nothing {
+            self.settings.encrypted_kinds.insert(T::KIND.to_owned(), T::ENCRYPT);
+        }
     }
 
     fn register(mut self, queue: &str, kind: &str, handler: Registered) -> Self {

@@ -12,6 +12,7 @@ use tracing::{Instrument, Span};
 
 use crate::{
     attempt::{Attempt, Claimed},
+    encryption::level_for,
     facilities::Facilities,
     report::{Outcome, Report},
     settings::{Registered, Settings},
@@ -34,10 +35,14 @@ impl Member {
 /// Starts the attempts of tasks of one kind. The future calls their handler, and gives a report for
 /// each. There is none without tasks.
 pub(crate) fn prepare(
-    tasks: Vec<Claimed>,
+    mut tasks: Vec<Claimed>,
     settings: &Settings,
     facilities: &Arc<Facilities>,
 ) -> Option<(Vec<Member>, impl Future<Output = Vec<Report>> + Send + use<>)> {
+    for Claimed { attempt, payload, .. } in &mut tasks {
+        let of_type = settings.encrypted_kinds.get(&attempt.kind).copied().unwrap_or_default();
+        attempt.encrypt = level_for(of_type, payload);
+    }
     let (members, mut payloads): (Vec<_>, Vec<_>) = tasks.into_iter().map(Member::start).unzip();
     let first = Arc::clone(&members.first()?.attempt);
     let facilities = Arc::clone(facilities);
@@ -57,11 +62,16 @@ pub(crate) fn prepare(
         }
     };
     let redactor = Arc::clone(&settings.redactor);
+    let attempts: Vec<_> = members.iter().map(|member| Arc::clone(&member.attempt)).collect();
     Some((members, async move {
         let mut call = pin!(call);
         let reports = poll_fn(|context| first.computing(|| call.as_mut().poll(context))).await;
         // Redacting here keeps the application's code off the queue runner's thread.
-        reports.into_iter().map(|report| report.cleaned(&*redactor)).collect()
+        attempts
+            .iter()
+            .zip(reports)
+            .map(|(attempt, report)| attempt.seal_error(report.cleaned(&*redactor)))
+            .collect()
     }))
 }
 

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use postrider_broker::{Broker, SubscriptionQueue, Topology};
-use postrider_producer::{FollowUp, Task};
+use postrider_producer::{Encrypt, FollowUp, Task};
 use postrider_schema::{Error, internal::Session};
 use serde_json::{Value, json};
 use sqlx::{PgPool, Row, types::Json};
@@ -37,6 +37,9 @@ impl Declarations {
         let mut defaults = json!(FollowUp::of::<T>().settings());
         if let Some(follow_up) = T::ON_DEAD {
             defaults["on_dead"] = json!(follow_up.settings());
+        }
+        if T::ENCRYPT != Encrypt::Nothing {
+            defaults["encrypt"] = json!(T::ENCRYPT);
         }
         self.kinds.insert(T::KIND.to_owned(), defaults);
     }

@@ -3,6 +3,7 @@
 use std::{any::Any, panic::AssertUnwindSafe, sync::Arc};
 
 use futures_util::{FutureExt, future::BoxFuture};
+use postrider_producer::internal::Part;
 use postrider_schema::internal::to_checked_json;
 use serde::{Serialize, de::DeserializeOwned};
 
@@ -135,31 +136,38 @@ where
     R: Serialize,
     H: for<'a> Handler<'a, T, S, R>,
 {
-    let task = match serde_json::from_str(&payload) {
+    let task = match read_payload(&context.attempt, &payload) {
         Ok(task) => task,
-        Err(error) => return unreadable(&error),
+        Err(report) => return report,
     };
     drop(payload);
     match handler(task, context).await {
-        Ok(result) => succeeded(&result),
+        Ok(result) => succeeded(&context.attempt, &result),
         Err(error) => error.into_report(),
     }
 }
 
-pub(crate) fn succeeded(result: &impl Serialize) -> Report {
-    match to_checked_json("result", result) {
-        Ok(result) => Report {
-            result: (result != "null").then_some(result),
-            ..Report::of(Outcome::Succeeded)
-        },
+pub(crate) fn succeeded(attempt: &Attempt, result: &impl Serialize) -> Report {
+    let result = match to_checked_json("result", result) {
+        Ok(result) if result == "null" => return Report::of(Outcome::Succeeded),
+        Ok(result) => attempt.seal("the result", Part::Result, result),
         // A retry would repeat the handler's outside effects, only to fail here again.
-        Err(problem) => Report::because(Outcome::Dead, "invalid_result", problem),
-    }
+        Err(problem) => Err(Report::because(Outcome::Dead, "invalid_result", problem)),
+    };
+    result.map_or_else(
+        |invalid| invalid,
+        |result| Report { result: Some(result), ..Report::of(Outcome::Succeeded) },
+    )
 }
 
-pub(crate) fn unreadable(error: &serde_json::Error) -> Report {
-    let problem = format!("the payload does not fit the handler: {}", mismatch(error));
-    Report::because(Outcome::Unreadable, "undecodable_payload", problem)
+pub(crate) fn read_payload<T: DeserializeOwned>(
+    attempt: &Attempt,
+    payload: &str,
+) -> Result<T, Report> {
+    serde_json::from_str(&attempt.open_payload(payload)?).map_err(|error| {
+        let problem = format!("the payload does not fit the handler: {}", mismatch(&error));
+        Report::because(Outcome::Unreadable, "undecodable_payload", problem)
+    })
 }
 
 /// serde quotes the value that it could not read, and payloads must stay out of logs.

@@ -45,7 +45,7 @@ pub(crate) struct Journal {
 impl Journal {
     pub(crate) fn add_line(&self, attempt: &Attempt, line: &str, redact: &Redactor) {
         let slot = 1 + attempt.lines_logged.fetch_add(1, Ordering::Relaxed) % LINES_PER_ATTEMPT;
-        self.put(attempt, slot as i32, clean(line, redact, LINE_BYTES));
+        self.put(attempt, slot as i32, attempt.seal_text(clean(line, redact, LINE_BYTES)));
     }
 
     pub(crate) fn set_progress(&self, attempt: &Attempt, done: u64, total: u64) {

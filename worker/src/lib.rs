@@ -43,6 +43,7 @@ mod connection_wait;
 mod context;
 mod control;
 mod declarations;
+mod encryption;
 mod ended;
 mod error;
 mod facilities;

@@ -4,7 +4,7 @@ use postrider_schema::internal::{MAX_ERROR_BYTES, storable_text};
 
 const MAX_CODE_BYTES: usize = 100;
 /// The codes that the worker itself gives.
-const OWN_CODES: [&str; 10] = [
+const OWN_CODES: [&str; 12] = [
     "timeout",
     "panic",
     "transaction",
@@ -15,6 +15,8 @@ const OWN_CODES: [&str; 10] = [
     "undecodable_step",
     "history_too_large",
     "child_failed",
+    "missing_key",
+    "undecryptable",
 ];
 
 /// How long a task rests after its worker could not get it a connection.
@@ -65,7 +67,7 @@ pub(crate) enum Outcome {
     /// An operator has stopped it.
     Cancelled,
     Lost,
-    /// This worker does not know the kind, or cannot read the payload.
+    /// This worker does not know the kind, or cannot read or decrypt the payload.
     Unreadable,
 }
 

@@ -7,6 +7,7 @@ use std::{
 };
 
 use futures_util::future::BoxFuture;
+use postrider_producer::{Encrypt, internal::held_key_ids};
 use postrider_schema::internal::{MAX_DURATION, check_key, check_name};
 use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
@@ -29,6 +30,7 @@ pub(crate) struct Settings {
     pub(crate) name: String,
     pub(crate) handlers: HashMap<String, Registered>,
     pub(crate) batch_kinds: Vec<(String, Batching)>,
+    pub(crate) encrypted_kinds: BTreeMap<String, Encrypt>,
     pub(crate) queues: BTreeMap<String, Queue>,
     pub(crate) declarations: Declarations,
     pub(crate) lease: Duration,
@@ -64,6 +66,7 @@ impl Settings {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
+        held_key_ids()?;
         check_key("the worker's name", &self.name)?;
         self.handlers.keys().try_for_each(|kind| check_name("kind", kind))?;
         self.queues.values().try_for_each(Queue::check)?;

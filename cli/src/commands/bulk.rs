@@ -6,6 +6,7 @@ use postrider_admin::{
     Admin,
     audit::Signature,
     bulk::{Change, Changed, FinishedTask},
+    erasure::OUT_OF_REACH,
     filter::Filter,
     format::count,
     selection::{Group, Preview, Selection},
@@ -87,6 +88,44 @@ impl Bulk {
         self.apply(Change::Cancel, selection, admin, settings).await
     }
 
+    /// It goes on when no task matches, since events, keys and audit details may.
+    pub(super) async fn erase(self, settings: &Settings) -> Result<()> {
+        let mut admin = settings.admin().await?;
+        let mut selection = admin.select(self.filter(), self.limit).await?.to_erase()?;
+        let preview = admin.preview(&mut selection).await?;
+        let extent =
+            |tasks, events| format!("{} and {}", count(tasks, "task"), count(events, "event"));
+        if !settings.json {
+            print_preview(&preview)?;
+        }
+        note(OUT_OF_REACH);
+        let mut changed = Changed::default();
+        if !self.dry_run {
+            if !self.yes {
+                confirm(&format!(
+                    "Really erase {}, for good?",
+                    extent(preview.count, preview.events)
+                ))?;
+            }
+            changed = self.carry_out(Change::Erase, selection, &preview, &mut admin).await?;
+        }
+        if settings.json {
+            let mut answer = self.describe_change(&preview, &changed);
+            answer["events"] = json!(if self.dry_run { preview.events } else { changed.events });
+            print_json(&answer)?;
+        } else if self.dry_run {
+            print_line(format!("Would erase {}.", extent(preview.count, preview.events)))?;
+        } else {
+            print_line(format!("Erased {}.", extent(changed.tasks, changed.events)))?;
+        }
+        ensure!(
+            changed.locked == 0,
+            "another transaction keeps {} locked; relays erase what is left once it ends",
+            count(changed.locked, "task")
+        );
+        Ok(())
+    }
+
     pub(super) async fn run(self, change: Change, settings: &Settings) -> Result<()> {
         let filter = match change {
             Change::Discard => self.filter().dead(),
@@ -97,10 +136,33 @@ impl Bulk {
         self.apply(change, selection, admin, settings).await
     }
 
+    fn describe_change(&self, preview: &Preview, changed: &Changed) -> Value {
+        let mut answer = self.describe(preview);
+        answer["changed"] = json!(changed.tasks);
+        answer["locked"] = json!(changed.locked);
+        answer
+    }
+
+    async fn carry_out(
+        &self,
+        change: Change,
+        selection: Selection,
+        preview: &Preview,
+        admin: &mut Admin,
+    ) -> Result<Changed> {
+        let progress = progress(Some(preview.count));
+        let outcome =
+            admin.change(change, selection, &self.signature, |tasks| progress.inc(tasks)).await;
+        // Finishing moves the bar to its end.
+        let so_far = count(progress.position(), "task");
+        progress.finish_and_clear();
+        outcome.map_err(|error| anyhow::anyhow!("{error}; stopped after {so_far}"))
+    }
+
     async fn apply(
         self,
         change: Change,
-        selection: Selection,
+        mut selection: Selection,
         mut admin: Admin,
         settings: &Settings,
     ) -> Result<()> {
@@ -109,8 +171,9 @@ impl Bulk {
             Change::Reschedule(_) => ("pending", "reschedule", "Rescheduled"),
             Change::Prioritize(_) => ("pending", "prioritize", "Changed the priority of"),
             Change::Discard => ("dead", "discard", "Discarded"),
+            Change::Erase => ("unerased", "erase", "Erased"),
         };
-        let preview = admin.preview(&selection).await?;
+        let preview = admin.preview(&mut selection).await?;
         let mut changed = Changed::default();
         if preview.count == 0 && matches!(change, Change::Cancel) {
             admin.finished_among(&self.filter().id).await?.iter().for_each(note_finished);
@@ -121,25 +184,16 @@ impl Bulk {
             &format!("{verb} {}", count(preview.count, "task")),
             settings,
         )? {
-            let progress = progress(Some(preview.count));
-            let outcome =
-                admin.change(change, selection, &self.signature, |tasks| progress.inc(tasks)).await;
-            // Finishing moves the bar to its end.
-            let so_far = count(progress.position(), "task");
-            progress.finish_and_clear();
-            changed =
-                outcome.map_err(|error| anyhow::anyhow!("{error}; stopped after {so_far}"))?;
+            changed = self.carry_out(change, selection, &preview, &mut admin).await?;
             if !settings.json {
-                print_line(format!("{done} {so_far}."))?;
+                print_line(format!("{done} {}.", count(changed.tasks, "task")))?;
                 for FinishedTask { id, state } in &changed.already_finished {
                     print_line(format!("Task {id} had already finished: {state}."))?;
                 }
             }
         }
         if settings.json {
-            let mut answer = self.describe(&preview);
-            answer["changed"] = json!(changed.tasks);
-            answer["locked"] = json!(changed.locked);
+            let mut answer = self.describe_change(&preview, &changed);
             if matches!(change, Change::Cancel) {
                 answer["already_finished"] = json!(changed.already_finished);
             }

@@ -13,7 +13,7 @@ use postrider_admin::{
     outcome::{Outcome, outcome},
     values,
 };
-use postrider_producer::{Client, Enqueued, NewTask, TaskState};
+use postrider_producer::{Client, Encrypt, Enqueued, NewTask, TaskState};
 use postrider_schema::internal::MAX_JSON_BYTES;
 use postrider_telemetry::internal::continue_trace;
 use serde_json::{json, value::RawValue};
@@ -101,6 +101,9 @@ struct OneTask {
     /// An entry of the task's metadata, which its children inherit; repeat for several
     #[arg(long, value_name = "K=V", value_parser = values::entry)]
     metadata: Vec<(String, String)>,
+    /// Encrypt it with POSTRIDER_ENCRYPTION_KEYS: data, or data-and-errors [default: data]
+    #[arg(long, value_name = "WHAT", value_parser = values::encrypt, num_args = 0..=1, require_equals = true, default_missing_value = "data")]
+    encrypt: Option<Encrypt>,
     /// Wait this long for the task to end, and print its result; fail unless it succeeds
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     wait: Option<Duration>,
@@ -167,7 +170,7 @@ impl OneTask {
         if self.replace {
             task = task.replace();
         }
-        Ok(task)
+        Ok(task.encrypt(self.encrypt.unwrap_or_default()))
     }
 
     async fn enqueue(self, settings: &Settings) -> Result<()> {

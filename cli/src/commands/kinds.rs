@@ -1,8 +1,11 @@
+use std::time::Duration;
+
 use anyhow::Result;
-use clap::Subcommand;
+use clap::{Args, Subcommand};
 use postrider_admin::{
     kind_defaults::KindDefaults,
     limits::{Changes, Scope},
+    values,
 };
 
 use super::{
@@ -39,6 +42,8 @@ pub(crate) enum Command {
         #[arg(long)]
         announce_dead: bool,
         #[command(flatten)]
+        retention: RetentionFlags,
+        #[command(flatten)]
         target: Target,
         #[command(flatten)]
         defaults: Box<KindDefaults>,
@@ -51,6 +56,15 @@ pub(crate) enum Command {
         /// Only its defaults
         #[arg(long)]
         defaults: bool,
+        /// Only the retention of finished tasks
+        #[arg(long)]
+        retention: bool,
+        /// Only the retention of dead tasks, which then stay
+        #[arg(long)]
+        dead_retention: bool,
+        /// Only the dropping of payloads
+        #[arg(long)]
+        drop_payload: bool,
         /// Only the breaker
         #[arg(long)]
         breaker: bool,
@@ -63,6 +77,20 @@ pub(crate) enum Command {
         #[command(flatten)]
         target: Target,
     },
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Retention")]
+pub(crate) struct RetentionFlags {
+    /// Keep its finished tasks this long, in place of the relays' --retention; 0 also drops payloads
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    retention: Option<Duration>,
+    /// Discard and delete its dead tasks after this long [default: they stay]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    dead_retention: Option<Duration>,
+    /// Drop a task's payload as it succeeds
+    #[arg(long)]
+    drop_payload: bool,
 }
 
 impl Command {
@@ -78,19 +106,47 @@ impl Command {
             Self::List => return list(Scope::Kind, settings).await,
             Self::Pause(target) => ("pause", target, Changes::pausing(true)),
             Self::Resume(target) => ("resume", target, Changes::pausing(false)),
-            Self::Set { limits, defaults, breaker, dead_holds_key, announce_dead, target } => (
+            Self::Set {
+                retention,
+                limits,
+                defaults,
+                breaker,
+                dead_holds_key,
+                announce_dead,
+                target,
+            } => (
                 "set",
                 target,
                 expect_some(switching(
-                    limits.changes().with("more_defaults", defaults.to_stored()?),
+                    limits
+                        .changes()
+                        .with("more_defaults", defaults.to_stored()?)
+                        .with_length("retention", retention.retention.map(Some))
+                        .with_length("dead_retention", retention.dead_retention.map(Some))
+                        .with("drops_payload", retention.drop_payload.then_some(true)),
                     [breaker, dead_holds_key, announce_dead],
                     true,
                 ))?,
             ),
-            Self::Unset { limits, defaults, breaker, dead_holds_key, announce_dead, target } => {
+            Self::Unset {
+                retention,
+                dead_retention,
+                drop_payload,
+                limits,
+                defaults,
+                breaker,
+                dead_holds_key,
+                announce_dead,
+                target,
+            } => {
                 let changes = |all| {
                     switching(
-                        limits.changes(all).clearing("defaults", all || defaults),
+                        limits
+                            .changes(all)
+                            .clearing("defaults", all || defaults)
+                            .clearing("retention", all || retention)
+                            .clearing("dead_retention", all || dead_retention)
+                            .with("drops_payload", (all || drop_payload).then_some(false)),
                         [breaker, dead_holds_key, announce_dead].map(|named| all || named),
                         false,
                     )

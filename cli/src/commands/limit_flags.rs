@@ -132,6 +132,7 @@ fn print(scope: Scope, limits: &[Limit]) -> Result<()> {
             limit.dead_holds_key.then(|| "dead holds key".to_owned()),
             limit.announce_dead.then(|| "announces dead".to_owned()),
             limit.defaults.describe(),
+            limit.describe_retention().map(|retention| format!("keeps {retention}")),
         ];
         vec![
             limit.name.clone(),

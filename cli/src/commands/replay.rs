@@ -64,8 +64,8 @@ impl Arguments {
             bail!(Usage("--payload corrects one task; name it by its id".to_owned()));
         }
         let mut admin = settings.admin().await?;
-        let selection = admin.select(bulk.filter().dead(), bulk.limit).await?.without_expired();
-        let preview = admin.preview(&selection).await?;
+        let mut selection = admin.select(bulk.filter().dead(), bulk.limit).await?.without_expired();
+        let preview = admin.preview(&mut selection).await?;
         let duration = guards.duration(preview.count).as_secs_f64();
         let deed = format!(
             "replay {} in about {}",

@@ -50,6 +50,11 @@ pub(crate) enum Command {
         #[command(flatten)]
         bulk: Box<Bulk>,
     },
+    /// Remove all data of tasks, their descendants and their events; unfinished ones are cancelled
+    #[command(
+        after_help = "Example:\n  postrider tasks erase --tenant acme --reason 'request 1742'"
+    )]
+    Erase(Box<Bulk>),
     /// Move pending tasks to another time
     #[command(
         after_help = "Example:\n  postrider tasks reschedule --kind payment.charge --error timeout --to now"
@@ -99,6 +104,7 @@ impl Command {
         match self {
             Self::List(list) => list.run(settings).await,
             Self::Cancel { descendants, bulk } => bulk.cancel(descendants, settings).await,
+            Self::Erase(bulk) => bulk.erase(settings).await,
             Self::Reschedule { to, bulk } => bulk.run(Change::Reschedule(to), settings).await,
             Self::Prioritize { to, bulk } => bulk.run(Change::Prioritize(to), settings).await,
             Self::Signal { id, name, payload, signal_id, signature } => {

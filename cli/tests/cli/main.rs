@@ -9,7 +9,10 @@ mod controls;
 mod dead;
 mod doctor;
 mod doctor_flow;
+mod encryption;
 mod enqueue;
+mod erasure;
+mod erasure_everywhere;
 mod events;
 mod exactly_once;
 mod foreign_clients;
@@ -21,6 +24,7 @@ mod kind_defaults;
 mod odd_events;
 mod programs;
 mod replay;
+mod retention;
 mod runs;
 mod schedule_files;
 mod schedules;
@@ -151,4 +155,17 @@ fn script(bed: &Bed, runner: &str, name: &str) -> Command {
     let mut command = bed.command(STACK);
     command.arg(runner).arg(format!("{}/tests/cli/{name}", env!("CARGO_MANIFEST_DIR")));
     command
+}
+
+/// What a backup of Postrider's schema holds.
+async fn dump(bed: &Bed) -> Result<String> {
+    Command::new(STACK)
+        .args(["pg_dump", "--data-only", "--schema=postrider", &bed.database_url])
+        .text()
+        .await
+}
+
+/// The lines of a text that have a marker, in any letter case.
+fn lines_with<'a>(text: &'a str, marker: &str) -> Vec<&'a str> {
+    text.lines().filter(|line| line.to_lowercase().contains(marker)).collect()
 }

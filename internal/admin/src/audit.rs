@@ -16,7 +16,7 @@ use crate::{Admin, values};
 pub struct Signature {
     /// Why you do this
     #[arg(long, value_name = "TEXT", value_parser = values::remark)]
-    reason: Option<String>,
+    pub(crate) reason: Option<String>,
     /// Who you are [default: user@host]
     #[arg(long, value_name = "NAME", env = "POSTRIDER_ACTOR", value_parser = values::remark)]
     actor: Option<String>,
@@ -51,6 +51,10 @@ impl Signature {
     pub fn new(actor: Option<String>, reason: Option<String>) -> Self {
         Self { reason, actor }
     }
+
+    pub(crate) fn actor(&self) -> String {
+        self.actor.clone().unwrap_or_else(local_user)
+    }
 }
 
 fn local_user() -> String {
@@ -78,9 +82,9 @@ impl Admin {
         action: &str,
         detail: Value,
     ) -> Result<i64> {
-        let actor = signature.actor.clone().unwrap_or_else(local_user);
-        let record =
-            sqlx::query("select postrider._record_action($1, $2, $3, $4)").bind(actor).bind(action);
+        let record = sqlx::query("select postrider._record_action($1, $2, $3, $4)")
+            .bind(signature.actor())
+            .bind(action);
         Ok(self.session.fetch_one(record.bind(detail).bind(&signature.reason)).await?.try_get(0)?)
     }
 

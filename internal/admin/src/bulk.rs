@@ -29,11 +29,15 @@ pub enum Change {
     /// To this priority.
     Prioritize(u8),
     Discard,
+    /// For a selection that is [`Selection::to_erase`].
+    Erase,
 }
 
 #[derive(Default)]
 pub struct Changed {
     pub tasks: u64,
+    /// Those that an erasure has taken along.
+    pub events: u64,
     /// Tasks that another transaction kept locked.
     pub locked: u64,
     /// Tasks that a cancel came too late for; the first thousand.
@@ -75,6 +79,7 @@ impl Admin {
                 "tasks prioritize"
             }
             Change::Discard => "dead discard",
+            Change::Erase => return self.erase(&selection, signature, &advance).await,
         };
         let mut ids = self.ids_of(&selection).await?;
         let action = self.begin_action(signature, name, detail).await?;
@@ -109,7 +114,7 @@ impl Admin {
         self.fetch(finished.bind(task_ids)).await
     }
 
-    async fn ids_of(&mut self, selection: &Selection) -> Result<Vec<Uuid>> {
+    pub(crate) async fn ids_of(&mut self, selection: &Selection) -> Result<Vec<Uuid>> {
         let mut ids = QueryBuilder::new("select array(select id");
         selection.push_to(&mut ids, true);
         Ok(self.session.fetch_one(ids.push(")").build()).await?.try_get(0)?)
@@ -138,6 +143,7 @@ impl Admin {
                     }
                     Change::Discard => call("select * from postrider._discard_tasks($1, $2, $3)")
                         .bind(selection.moment),
+                    Change::Erase => bail!("an erasure has batches of its own"),
                 };
                 let row = self.session.fetch_one(statement).await?;
                 let changed = row.try_get::<i32, _>("changed")? as u64;

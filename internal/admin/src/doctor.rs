@@ -5,6 +5,7 @@ mod events;
 mod fleet;
 mod flow;
 mod order;
+mod personal_data;
 mod schedules;
 mod work;
 mod workflows;
@@ -161,6 +162,7 @@ impl Admin {
         findings.extend(database::hazards(&facts.survey.database));
         findings.extend(flow::diagnose(&facts));
         findings.extend(workflows::diagnose(self).await?);
+        findings.extend(personal_data::diagnose(self).await?);
         findings.extend(order::diagnose(self, patience).await?);
         findings.extend(work::diagnose(&facts, &findings));
         findings.extend(facts.schedules.iter().map(schedules::diagnose));

@@ -5,7 +5,13 @@ use sqlx::{PgPool, Postgres, Row, postgres::PgArguments, query::Query};
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use crate::{Admin, STATEMENT_DEADLINE, audit::Signature, reach, task_input::TaskInput};
+use crate::{
+    Admin, STATEMENT_DEADLINE,
+    audit::Signature,
+    encryption::{ENCRYPTION_OF_KIND, KindEncryption, has_keys},
+    reach,
+    task_input::TaskInput,
+};
 
 const DATA_EXCEPTION_CLASS: &str = "22";
 
@@ -33,6 +39,13 @@ pub async fn enqueue_one(pool: &PgPool, task: NewTask, parent: Option<Uuid>) -> 
         let mut transaction = pool.begin().await?;
         if let Some(parent) = parent {
             name_parent(parent).execute(&mut *transaction).await?;
+        }
+        let mut task = task;
+        if has_keys() {
+            let ask = sqlx::query_scalar::<_, String>(ENCRYPTION_OF_KIND).bind(task.kind());
+            let KindEncryption { encrypt, on_dead } =
+                serde_json::from_str(&ask.fetch_one(&mut *transaction).await?)?;
+            task = task.encrypt(encrypt.unwrap_or_default()).with_declared_follow_up(on_dead);
         }
         let enqueued = task.enqueue(&mut transaction).await?;
         transaction.commit().await?;
@@ -103,7 +116,11 @@ impl Admin {
 
     /// Returns the holder of each key that was taken already.
     async fn write_tasks(&mut self, records: &[&str]) -> Result<Vec<Uuid>> {
-        let enqueue = sqlx::query(ENQUEUE_ALL).bind(format!("[{}]", records.join(",")));
+        let mut sealed = Vec::with_capacity(records.len());
+        for record in records {
+            sealed.push(self.seal_record(record).await?);
+        }
+        let enqueue = sqlx::query(ENQUEUE_ALL).bind(format!("[{}]", sealed.join(",")));
         let mut holders = Vec::new();
         for row in self.session.fetch_all(enqueue).await? {
             if let Some(queue) = row.try_get("full_queue")? {

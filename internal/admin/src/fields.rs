@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use chrono::{DateTime, Utc};
+use postrider_producer::Encrypt;
 use postrider_schema::TaskState;
 use serde::{Deserialize, Deserializer, de::Error};
 use serde_json::{Value, value::RawValue};
@@ -54,6 +55,15 @@ pub fn between<'de, const MIN: i32, const MAX: i32, D: Deserializer<'de>>(
             Err(D::Error::custom(format_args!("write a number from {MIN} to {MAX}")))
         }
         number => Ok(number.map(|number| number as i32)),
+    }
+}
+
+/// Also as `true` or `false`.
+pub fn encrypt<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Encrypt>, D::Error> {
+    match Value::deserialize(input)? {
+        Value::Null | Value::Bool(false) => Ok(None),
+        Value::String(text) => values::encrypt(&text).map(Some).map_err(D::Error::custom),
+        other => values::encrypt(&other.to_string()).map(Some).map_err(D::Error::custom),
     }
 }
 

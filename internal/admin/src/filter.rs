@@ -1,10 +1,13 @@
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use chrono::{DateTime, Utc};
 use clap::{Args, builder::NonEmptyStringValueParser};
 use postrider_schema::{TaskState, internal::interval};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
 use sqlx::{Postgres, QueryBuilder};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -140,6 +143,32 @@ impl Filter {
             "late": self.late.map(|late| humantime::format_duration(late).to_string()),
             "containing": self.containing.as_ref().map(|_| "(not recorded)"),
         })
+    }
+
+    /// What `describe` gives, but with all values, and with the metadata as an object.
+    pub(crate) fn with_values(&self, limit: Option<u64>) -> anyhow::Result<String> {
+        let mut given = self.describe();
+        given["limit"] = json!(limit);
+        if !self.metadata.is_empty() {
+            given["metadata"] =
+                self.metadata.iter().map(|(name, value)| (name, value.as_str())).collect();
+        }
+        let mut fields = BTreeMap::new();
+        for (name, value) in
+            given.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
+        {
+            fields.insert(name.as_str(), to_raw_value(value)?);
+        }
+        // Apart, so that its numbers are not rounded.
+        if let Some(part) = &self.containing {
+            fields.insert("containing", RawValue::from_string(part.clone())?);
+        }
+        Ok(serde_json::to_string(&fields)?)
+    }
+
+    /// Whether `containing` is given, but is in every object or array.
+    pub(crate) fn contains_anything(&self) -> bool {
+        matches!(self.containing.as_deref(), Some("{}" | "[]"))
     }
 
     pub fn of_task(id: Uuid) -> Self {

@@ -63,3 +63,9 @@ pub fn or_dash(value: Option<impl ToString>) -> String {
 pub fn count(number: u64, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+/// Exactly, in a form that can be typed again.
+pub fn length(seconds: f64) -> String {
+    let millis = std::time::Duration::from_millis((seconds * 1e3).round() as u64);
+    humantime::format_duration(millis).to_string()
+}

@@ -7,7 +7,7 @@ use crate::{Admin, audit::Signature, tasks::OPEN_COLUMNS};
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Role {
-    /// Enqueues, cancels, reschedules and publishes; reads tasks and results, but no payload
+    /// Enqueues, cancels, reschedules, erases and publishes; reads tasks and results, but no payload
     Producer,
     /// Runs tasks, and is a producer
     Worker,
@@ -31,6 +31,8 @@ const PRODUCE: &[&str] = &[
     "publish",
     "_publish_event",
     "_enqueue_for_driver",
+    "_encryption_of_kind",
+    "erase",
     "complete",
 ];
 const FOLLOW: &[&str] = &["outcome", "_not_live"];
@@ -67,6 +69,7 @@ const RECOVER: &[&str] =
 const KEEP_UP: &[&str] = &[
     "_prune",
     "_step_replays",
+    "_step_erasures",
     "_relay_lives",
     "_relay_leaves",
     "_skip_expired",
@@ -80,6 +83,7 @@ const MEASURE: &[&str] = &[
     "_breakers",
     "_schedule_health",
     "_event_health",
+    "_open_erasures",
     "_subscriptions",
 ];
 const VIEW: &[&str] = &[
@@ -99,6 +103,7 @@ const VIEW: &[&str] = &[
     "_signals_of",
     "_dead_undos",
     "_unmatched_signals",
+    "_missing_keys",
 ];
 const VIEW_FLEET: &[&str] = &[
     "_limits",
@@ -121,8 +126,23 @@ const STEER: &[&str] = &[
     "_set_drained",
     "_set_blocked",
 ];
-const CHANGE: &[&str] =
-    &["_cancel_tasks", "_reschedule_tasks", "_prioritize_tasks", "_signal_task", "_discard_tasks"];
+const CHANGE: &[&str] = &[
+    "_cancel_tasks",
+    "_reschedule_tasks",
+    "_prioritize_tasks",
+    "_signal_task",
+    "_discard_tasks",
+    "_keep_preview",
+    "_previewed",
+];
+const PROTECT: &[&str] = &[
+    "_erasure_reach",
+    "_begin_erasure",
+    "_step_erasure",
+    "_encryption_keys",
+    "_find_envelopes",
+    "_replace_envelopes",
+];
 const SCHEDULE: &[&str] =
     &["_put_schedule", "_pause_schedule", "_remove_schedule", "_request_runs", "_schedule_payload"];
 const SUBSCRIBE: &[&str] = &[
@@ -153,7 +173,7 @@ pub fn statements(role: Role, grantee: &str) -> Vec<String> {
         Role::Operator => (
             &[
                 PRODUCE, PRODUCE_1, FOLLOW, MEASURE, MEASURE_1, VIEW, VIEW_1, VIEW_FLEET, OPERATE,
-                STEER, STEER_1, CHANGE, REPLAY, SCHEDULE, SUBSCRIBE,
+                STEER, STEER_1, CHANGE, PROTECT, REPLAY, SCHEDULE, SUBSCRIBE,
             ],
             vec!["select on postrider.tasks, postrider.steps", "select on postrider.attempts"],
         ),

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use clap::Args;
+use postrider_producer::Encrypt;
 use postrider_schema::internal::Millis;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::{Map, Value, json};
@@ -43,6 +44,11 @@ pub struct KindDefaults {
     /// The kind to enqueue when a task dies
     #[arg(long, value_name = "KIND")]
     pub on_dead: Option<String>,
+    /// Encrypt what these enqueue, or refuse it: data, or data-and-errors [default: data]
+    #[arg(long, value_name = "WHAT", value_parser = values::encrypt, num_args = 0..=1, require_equals = true, default_missing_value = "data")]
+    #[serde(deserialize_with = "fields::encrypt")]
+    #[schema(value_type = Option<String>, example = "data")]
+    pub encrypt: Option<Encrypt>,
 }
 
 /// The column `_gate.defaults`.
@@ -56,6 +62,7 @@ struct Stored {
     jitter: Option<f64>,
     priority: Option<u8>,
     on_dead: Option<StoredFollowUp>,
+    encrypt: Option<Encrypt>,
 }
 
 #[derive(Deserialize)]
@@ -78,6 +85,7 @@ impl KindDefaults {
             ("backoff_cap", duration("backoff_cap", &self.backoff_cap)?),
             ("jitter", json!(self.jitter)),
             ("priority", json!(self.priority)),
+            ("encrypt", json!(self.encrypt)),
             ("on_dead", json!(name("on_dead", &self.on_dead)?.map(|kind| json!({ "kind": kind })))),
         ];
         let given = settings.into_iter().filter(|(_, value)| !value.is_null());
@@ -95,6 +103,7 @@ impl KindDefaults {
             backoff_cap: stored.backoff_cap.and_then(length),
             jitter: stored.jitter,
             priority: stored.priority,
+            encrypt: stored.encrypt,
             on_dead: stored.on_dead.map(|follow_up| follow_up.kind),
         })
     }
@@ -110,6 +119,13 @@ impl KindDefaults {
             self.jitter.map(|jitter| format!("jitter {}", jitter as f32)),
             self.priority.map(|priority| format!("priority {priority}")),
             self.on_dead.as_ref().map(|kind| format!("on dead {kind}")),
+            self.encrypt.map(|what| {
+                match what {
+                    Encrypt::DataAndErrors => "encrypted with its errors",
+                    _ => "encrypted",
+                }
+                .to_owned()
+            }),
         ];
         let parts: Vec<_> = parts.into_iter().flatten().collect();
         (!parts.is_empty()).then(|| parts.join(", "))

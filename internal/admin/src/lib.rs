@@ -10,7 +10,9 @@ pub mod audit;
 pub mod bulk;
 pub mod dead;
 pub mod doctor;
+mod encryption;
 pub mod enqueue;
+pub mod erasure;
 pub mod events;
 pub mod export;
 pub mod fields;
@@ -24,6 +26,7 @@ pub mod limits;
 pub mod outcome;
 pub mod queues;
 pub mod replay;
+pub mod rotation;
 pub mod runs;
 pub mod schedule_input;
 pub mod schedules;
@@ -38,7 +41,7 @@ pub mod values;
 pub mod workers;
 pub mod workflows;
 
-use std::time::Duration;
+use std::{collections::HashMap, time::Duration};
 
 use anyhow::{Context, Result};
 use chrono::{DateTime, Utc};
@@ -75,18 +78,28 @@ pub struct Conflict(pub String);
 pub struct Admin {
     session: Session,
     namespace: String,
+    /// For the kinds that it has enqueued.
+    kinds_encryption: HashMap<String, encryption::KindEncryption>,
 }
 
 impl Admin {
     pub async fn connect(pool: PgPool) -> Result<Self> {
         let namespace = namespace_of(&mut Session::new(&pool, CONNECT_DEADLINE)).await?;
-        Ok(Self { session: Session::new(&pool, STATEMENT_DEADLINE), namespace })
+        Ok(Self {
+            session: Session::new(&pool, STATEMENT_DEADLINE),
+            namespace,
+            kinds_encryption: HashMap::new(),
+        })
     }
 
     /// One whose statements PostgreSQL ends at `limit`.
     pub async fn connect_within(pool: &PgPool, limit: Duration) -> Result<Self> {
         let mut session = Session::cancelling(pool, limit);
-        Ok(Self { namespace: namespace_of(&mut session).await?, session })
+        Ok(Self {
+            namespace: namespace_of(&mut session).await?,
+            session,
+            kinds_encryption: HashMap::new(),
+        })
     }
 
     /// This database's part of the broker.
@@ -115,11 +128,20 @@ impl Admin {
         &mut self,
         query: Query<'_, Postgres, PgArguments>,
     ) -> Result<Vec<T>> {
+        self.fetch_revealing(query, false).await
+    }
+
+    /// With `reveals`, it decrypts what this process has the keys for.
+    async fn fetch_revealing<T: DeserializeOwned>(
+        &mut self,
+        query: Query<'_, Postgres, PgArguments>,
+        reveals: bool,
+    ) -> Result<Vec<T>> {
         self.session
             .fetch_all(query)
             .await?
             .iter()
-            .map(|row| Ok(serde_json::from_str(row.try_get(0)?)?))
+            .map(|row| Ok(serde_json::from_str(&encryption::shown(row.try_get(0)?, reveals))?))
             .collect()
     }
 }

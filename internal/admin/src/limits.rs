@@ -1,6 +1,6 @@
 //! The fleet-wide settings of queues, kinds and shared limits.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, ensure};
 use chrono::{DateTime, Utc};
@@ -8,7 +8,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use utoipa::ToSchema;
 
-use crate::{Admin, Usage, audit::Signature, format::rate, kind_defaults::KindDefaults};
+use crate::{
+    Admin, Usage,
+    audit::Signature,
+    format::{length, rate},
+    kind_defaults::KindDefaults,
+};
 
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
@@ -55,6 +60,25 @@ pub struct Limit {
     /// Only a kind has any.
     #[serde(deserialize_with = "KindDefaults::from_stored")]
     pub defaults: KindDefaults,
+    /// How long a kind's finished tasks stay, if not as long as relays keep all others.
+    pub retention_seconds: Option<f64>,
+    /// How long its dead tasks stay, if not for good.
+    pub dead_retention_seconds: Option<f64>,
+    /// Whether a task's payload is dropped as it succeeds.
+    pub drop_payload: bool,
+}
+
+impl Limit {
+    /// Such as "finished 1h, dead 30days".
+    pub fn describe_retention(&self) -> Option<String> {
+        let parts = [
+            self.retention_seconds.map(|seconds| format!("finished {}", length(seconds))),
+            self.dead_retention_seconds.map(|seconds| format!("dead {}", length(seconds))),
+            self.drop_payload.then(|| "no payload after success".to_owned()),
+        ];
+        let parts = Vec::from_iter(parts.into_iter().flatten());
+        (!parts.is_empty()).then(|| parts.join(", "))
+    }
 }
 
 /// What a limit allows one tenant.
@@ -107,6 +131,14 @@ impl Changes {
     pub fn with(mut self, column: &str, value: Option<impl Into<Value>>) -> Self {
         self.0.extend(value.map(|value| (column.to_owned(), value.into())));
         self
+    }
+
+    /// `Some(None)` puts it back to its default.
+    pub fn with_length(self, column: &str, length: Option<Option<Duration>>) -> Self {
+        self.with(
+            column,
+            length.map(|length| length.map(|length| format!("{} s", length.as_secs_f64()))),
+        )
     }
 
     pub fn clearing(self, column: &str, is_cleared: bool) -> Self {

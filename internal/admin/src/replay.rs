@@ -128,6 +128,10 @@ impl Admin {
         let mut detail = guards.describe(selection.describe());
         detail["to_queue"] = json!(correction.queue);
         detail["new_payload"] = json!(correction.payload.as_ref().map(|_| true));
+        let payload = match (&correction.payload, selection.filter.id.first()) {
+            (Some(json), Some(task)) => Some(self.seal_correction(*task, json).await?),
+            (payload, _) => payload.clone(),
+        };
         let id = self.begin_action(signature, "dead replay", detail).await?;
 
         let mut start =
@@ -135,7 +139,7 @@ impl Admin {
         selection.push_to(&mut start, true);
         let mut arguments = start.push("), ").separated(", ");
         arguments.push_bind(selection.moment).push_bind(&correction.queue);
-        arguments.push_bind(&correction.payload).push_unseparated("::jsonb");
+        arguments.push_bind(payload).push_unseparated("::jsonb");
         arguments.push_bind(guards.rate.unwrap_or(DEFAULT_RATE));
         arguments.push_bind(guards.max_in_flight.unwrap_or(DEFAULT_IN_FLIGHT));
         arguments.push_bind(guards.trial.unwrap_or(DEFAULT_TRIAL));

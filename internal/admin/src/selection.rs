@@ -4,19 +4,22 @@ use anyhow::Result;
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use sqlx::{Postgres, QueryBuilder};
+use sqlx::{Postgres, QueryBuilder, Row, types::Json};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::{Admin, filter::Filter};
 
-/// Tasks that matched at one moment. One that is created, or dies, after the preview is left alone.
+/// Tasks that matched at one moment. Once it has been previewed, it takes no other task than those
+/// that were shown, and of those only the ones that still match.
 pub struct Selection {
     pub filter: Filter,
     pub moment: DateTime<Utc>,
     pub limit: Option<u64>,
     skips_expired: bool,
     family: Option<Family>,
+    pub(crate) is_erasure: bool,
+    previewed: Option<Vec<Uuid>>,
 }
 
 /// A cancel follows the tasks that its tasks enqueue, or a chain would slip past it.
@@ -36,13 +39,15 @@ pub struct Group {
     pub count: u64,
 }
 
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Preview {
     pub count: u64,
     /// Tasks that match, but are left out since they would not run.
     pub expired: u64,
     /// Dead tasks whose `on_dead` follow-up has run, or is about to.
     pub followed_up: u64,
+    /// Those that an erasure takes along.
+    pub events: u64,
     pub groups: Vec<Group>,
 }
 
@@ -65,9 +70,18 @@ impl Selection {
         true
     }
 
-    /// As it was at an earlier preview.
-    pub fn at(self, moment: Option<DateTime<Utc>>) -> Self {
-        Self { moment: moment.map_or(self.moment, |moment| moment.min(self.moment)), ..self }
+    pub(crate) fn for_erasure(self) -> Self {
+        Self { is_erasure: true, ..self }
+    }
+
+    /// Whether more tasks may match than the preview has shown.
+    pub fn has_reached_limit(&self) -> bool {
+        self.previewed.as_ref().is_some_and(|ids| self.limit == Some(ids.len() as u64))
+    }
+
+    fn pin(&mut self, task_ids: Vec<Uuid>) {
+        self.go_on_from(task_ids.clone());
+        self.previewed = Some(task_ids);
     }
 
     pub(crate) fn describe(&self) -> Value {
@@ -81,7 +95,11 @@ impl Selection {
 
     fn push_matches(&self, query: &mut QueryBuilder<Postgres>) {
         self.filter.push_to(query);
-        query.push(" and coalesce(finished_at, created_at) < ").push_bind(self.moment);
+        match self.is_erasure {
+            true => query.push(" and erased_at is null and created_at < "),
+            false => query.push(" and coalesce(finished_at, created_at) < "),
+        };
+        query.push_bind(self.moment);
     }
 
     /// Adds all that follows the columns of a `select`. The oldest come first.
@@ -90,6 +108,9 @@ impl Selection {
             return self.push_family(query, family);
         }
         self.push_matches(query);
+        if let Some(previewed) = &self.previewed {
+            query.push(" and id = any(").push_bind(previewed).push(")");
+        }
         if self.skips_expired {
             query
                 .push(" and (expires_at is null or expires_at > ")
@@ -150,16 +171,65 @@ impl Admin {
             limit,
             skips_expired: false,
             family: None,
+            is_erasure: false,
+            previewed: None,
         })
     }
 
-    pub async fn preview(&mut self, selection: &Selection) -> Result<Preview> {
+    /// The selection as it was at a preview that [`Self::keep_preview`] has kept. For any other
+    /// `moment`, it leaves alone the tasks that were created or have died since.
+    pub async fn as_of(
+        &mut self,
+        mut selection: Selection,
+        moment: DateTime<Utc>,
+    ) -> Result<Selection> {
+        selection.moment = moment.min(selection.moment);
+        let kept = sqlx::query("select postrider._previewed($1)").bind(moment);
+        if let Some(task_ids) = self.session.fetch_one(kept).await?.try_get(0)? {
+            selection.pin(task_ids);
+        }
+        Ok(selection)
+    }
+
+    /// For a caller who confirms in another request.
+    pub async fn keep_preview(&mut self, selection: &Selection) -> Result<()> {
+        let keep = sqlx::query("select postrider._keep_preview($1, $2)").bind(selection.moment);
+        self.session
+            .fetch_one(keep.bind(selection.previewed.as_deref().unwrap_or_default()))
+            .await?;
+        Ok(())
+    }
+
+    /// The ids of the tasks that `push_tasks` chooses, and their groups.
+    pub(crate) async fn survey_tasks(
+        &mut self,
+        push_tasks: impl FnOnce(&mut QueryBuilder<Postgres>),
+    ) -> Result<(Vec<Uuid>, Preview)> {
         let mut query = QueryBuilder::new(
-            "select to_json(g)::text from (select *, count(*) from (select kind, queue, state, last_error_code as error_code",
+            "with chosen as materialized (select id, kind, queue, state, last_error_code as error_code",
         );
-        selection.push_to(&mut query, false);
-        query.push(") t group by 1, 2, 3, 4 order by 5 desc, 1, 2, 3, 4) g");
-        let groups: Vec<Group> = self.fetch(query.build()).await?;
+        push_tasks(&mut query);
+        query.push(
+            ") select array(select id from chosen), to_json(array(
+                select g from (
+                    select kind, queue, state, error_code, count(*) from chosen
+                    group by 1, 2, 3, 4 order by 5 desc, 1, 2, 3, 4) g))",
+        );
+        let row = self.session.fetch_one(query.build()).await?;
+        let (task_ids, Json(groups)): (Vec<Uuid>, _) = (row.try_get(0)?, row.try_get(1)?);
+        let preview = Preview { count: task_ids.len() as u64, groups, ..Preview::default() };
+        Ok((task_ids, preview))
+    }
+
+    pub async fn preview(&mut self, selection: &mut Selection) -> Result<Preview> {
+        let (task_ids, preview) =
+            self.survey_tasks(|query| selection.push_to(query, false)).await?;
+        if selection.previewed.is_none() {
+            selection.pin(task_ids.clone());
+        }
+        if selection.is_erasure {
+            return self.preview_erasure(selection, &task_ids).await;
+        }
 
         let (mut expired, mut followed_up) = (0, 0);
         if selection.skips_expired {
@@ -167,15 +237,9 @@ impl Admin {
             selection.push_matches(&mut query);
             query.push(" and expires_at <= ").push_bind(selection.moment);
             expired = self.fetch_one(query.build()).await?;
-            let mut query = QueryBuilder::new("select postrider._count_follow_ups(array(select id");
-            selection.push_to(&mut query, false);
-            followed_up = self.fetch_one(query.push("))::text").build()).await?;
+            let count = sqlx::query("select postrider._count_follow_ups($1)::text");
+            followed_up = self.fetch_one(count.bind(task_ids)).await?;
         }
-        Ok(Preview {
-            count: groups.iter().map(|group| group.count).sum(),
-            expired,
-            followed_up,
-            groups,
-        })
+        Ok(Preview { expired, followed_up, ..preview })
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use postrider_producer::Encrypt;
 use postrider_schema::internal::{check_metadata, to_checked_json};
 use serde::{Deserialize, Deserializer, Serialize, de::Error as _};
 use serde_json::{Map, Value, json, value::RawValue};
@@ -54,6 +55,10 @@ pub struct TaskInput {
     tenant: Option<String>,
     #[serde(default, deserialize_with = "crate::fields::priority")]
     priority: Option<u8>,
+    /// data (or true), or data_and_errors.
+    #[serde(default, deserialize_with = "crate::fields::encrypt")]
+    #[schema(value_type = Option<String>, example = "data")]
+    encrypt: Option<Encrypt>,
 }
 
 /// The SQL type `_task_record`. The payload is apart, so that its numbers are not rounded.
@@ -91,6 +96,7 @@ impl TaskInput {
             ("metadata", json!(self.metadata)),
             ("tenant", json!(self.tenant)),
             ("priority", json!(self.priority)),
+            ("encrypt", json!(self.encrypt)),
             ("traceparent", json!(self.traceparent.as_deref().and_then(valid_traceparent))),
             ("joins_trace", json!(true)),
             // Asks for the defaults of its kind.

@@ -15,7 +15,7 @@ pub(crate) const OPEN_COLUMNS: &str = "id, kind, queue, state, key, attempt, max
     parent_id, correlation_id, created_at, scheduled_at, available_at, expires_at, finished_at, \
     last_error, last_error_code, trace_id, ordering_key, run_id, schedule, shard, parameter, \
     window_start, window_end, subscription, topic, event_id, metadata, tenant, priority, \
-    waiting_for";
+    waiting_for, erased_at";
 
 #[derive(Deserialize, Serialize, ToSchema)]
 pub struct Task {
@@ -51,6 +51,8 @@ pub struct Task {
     pub subscription: Option<String>,
     pub topic: Option<String>,
     pub event_id: Option<String>,
+    /// When its data was erased.
+    pub erased_at: Option<DateTime<Utc>>,
     #[serde(
         default,
         deserialize_with = "crate::fields::payload",
@@ -81,6 +83,6 @@ impl Admin {
             query.push(" and id < ").push_bind(after);
         }
         query.push(format_args!(" order by id desc limit {}) t", page.limit));
-        self.fetch(query.build()).await
+        self.fetch_revealing(query.build(), page.with_payload).await
     }
 }

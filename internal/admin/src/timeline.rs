@@ -11,6 +11,7 @@ use uuid::Uuid;
 use crate::{
     Admin, Missing,
     audit::Action,
+    encryption::shown,
     filter::Filter,
     tasks::{Page, Task},
     workflows::{Signal, Step},
@@ -115,8 +116,9 @@ impl Admin {
         jaeger: Option<&str>,
     ) -> Result<Timeline> {
         let task = self.find_task(id, with_payload).await?;
-        let mut attempts: Vec<Attempt> =
-            self.fetch(sqlx::query(ATTEMPTS).bind(task.id).bind(LENGTH)).await?;
+        let mut attempts: Vec<Attempt> = self
+            .fetch_revealing(sqlx::query(ATTEMPTS).bind(task.id).bind(LENGTH), with_payload)
+            .await?;
         let actions = self.actions_on(task.id, with_payload).await?;
         let children = "select to_json(id)::text from postrider.tasks where parent_id = $1 order by created_at limit $2";
         let children = self.fetch(sqlx::query(children).bind(task.id).bind(LENGTH)).await?;
@@ -169,8 +171,10 @@ impl Admin {
         };
         let rows = self.session.fetch_all(sqlx::query(list).bind(task).bind(LENGTH)).await?;
         let read = |row: &sqlx::postgres::PgRow| {
-            let old_payload =
-                row.try_get::<Option<String>, _>(1)?.map(RawValue::from_string).transpose()?;
+            let old_payload = row
+                .try_get::<Option<&str>, _>(1)?
+                .map(|json| RawValue::from_string(shown(json, true).into_owned()))
+                .transpose()?;
             Ok(TaskAction { action: serde_json::from_str(row.try_get(0)?)?, old_payload })
         };
         rows.iter().rev().map(read).collect()

@@ -6,6 +6,7 @@ use std::{
 };
 
 use chrono::{DateTime, NaiveDate, NaiveDateTime, Utc};
+use postrider_producer::Encrypt;
 use postrider_schema::{
     TaskState,
     internal::{MAX_DURATION, check_key, check_metadata, check_name, to_checked_json},
@@ -171,6 +172,14 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
         "write a host and port, like 127.0.0.1:9464, or 0.0.0.0:9464 for every interface"
             .to_owned(),
     )
+}
+
+pub fn encrypt(text: &str) -> Result<Encrypt, String> {
+    match text.trim().to_ascii_lowercase().replace('-', "_").as_str() {
+        "data" | "true" => Ok(Encrypt::Data),
+        "data_and_errors" => Ok(Encrypt::DataAndErrors),
+        _ => Err("write data, or data-and-errors".to_owned()),
+    }
 }
 
 #[cfg(test)]

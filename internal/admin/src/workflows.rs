@@ -99,7 +99,8 @@ impl Admin {
         with_results: bool,
     ) -> Result<Vec<Step>> {
         let list = sqlx::query("select s::text from postrider._steps_of($1, $2) s");
-        let mut steps: Vec<Step> = self.fetch(list.bind(task).bind(most)).await?;
+        let mut steps: Vec<Step> =
+            self.fetch_revealing(list.bind(task).bind(most), with_results).await?;
         steps.reverse();
         if with_results && !steps.is_empty() {
             let names: Vec<_> = steps.iter().map(|step| step.name.as_str()).collect();
@@ -108,7 +109,8 @@ impl Admin {
                 where task_id = $1 and name = any($2) and octet_length(result::text) <= $3",
             );
             let results = results.bind(task).bind(names).bind(MAX_RESULT_BYTES);
-            let mut results: HashMap<String, Box<RawValue>> = self.fetch_one(results).await?;
+            let mut results: HashMap<String, Box<RawValue>> =
+                self.fetch_revealing(results, true).await?.pop().unwrap_or_default();
             steps.iter_mut().for_each(|step| step.result = results.remove(&step.name));
         }
         Ok(steps)
@@ -132,6 +134,10 @@ impl Admin {
         let payload =
             payload.as_ref().map(|json| values::json(json.get())).transpose().map_err(Usage)?;
 
+        let payload = match payload {
+            Some(json) => Some(self.seal_signal(task_id, json).await?),
+            None => None,
+        };
         let detail = json!({ "id": task_id, "signal": name, "signal_id": signal_id });
         let action = self.begin_action(signature, "tasks signal", detail).await?;
         let send = sqlx::query("select postrider._signal_task($1, $2, $3, $4::jsonb, $5)");

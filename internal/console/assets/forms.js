@@ -68,8 +68,7 @@ function requestOf(form) {
   if (form.dataset.previews) {
     const preview = previews.get(form);
     if (!preview) body.set("dry_run", "true");
-    // With the limit, since a filter such as "until 1h ago" has moved on since the preview.
-    else if (preview.as_of) body.set("as_of", JSON.stringify(preview.as_of)).set("limit", String(preview.count));
+    else if (preview.as_of) body.set("as_of", JSON.stringify(preview.as_of));
   }
   // The page's own address may hold a name and secret, which fetch refuses.
   const url = new URL(`${new URL(document.baseURI).pathname}api/v1/${path}?${query}`, location.origin);
@@ -106,6 +105,7 @@ function describe(answer, noun) {
     return `${count(group.count, `${group.state} task`)} of ${group.kind} in ${group.queue}${cause}`;
   });
   if (groups.length > SHOWN_GROUPS) lines.push(`and ${count(groups.length - SHOWN_GROUPS, "smaller group")}`);
+  if (answer.out_of_reach) lines.push(`${count(answer.events, "event")} will go too`, answer.out_of_reach);
   if (answer.reached_limit) lines.push("That is the limit; more may match");
   if (answer.expired) lines.push(`${count(answer.expired, "expired task")} will stay dead`);
   if (answer.followed_up) lines.push(`The on_dead follow-up of ${count(answer.followed_up, "task")} has run, and a replay does not undo it`);
@@ -122,9 +122,11 @@ function setPreview(form, preview) {
   const { label, previews: noun } = form.dataset;
   const button = form.querySelector("footer > :last-child");
   form.querySelector("output")?.replaceChildren(preview && noun ? describe(preview, noun) : "");
-  if (preview?.count) previews.set(form, preview);
+  // An erasure also takes events, keys and settings.
+  const canConfirm = preview?.count || preview?.out_of_reach;
+  if (canConfirm) previews.set(form, preview);
   else previews.delete(form);
-  if (button && noun) button.textContent = preview?.count ? `${label} ${count(preview.count, noun)}` : "Preview";
+  if (button && noun) button.textContent = canConfirm ? `${label} ${count(preview.count, noun)}` : "Preview";
 }
 
 /** @param {HTMLFormElement} form */
@@ -137,7 +139,7 @@ async function send(form) {
   if (answer.dry_run) return setPreview(form, answer);
   if (answer.locked) throw new Error(`Changed ${count(answer.changed, "task")}. Another transaction keeps ${answer.locked} locked; try again later.`);
   if (answer.already_finished?.length) throw new Error(`Cancelled ${count(answer.changed, "task")}. ${answer.already_finished.length} had already finished.`);
-  if (answer.count === 0) throw new Error(answer.expired ? "It has expired, so it stays dead." : "Nothing matches any more, so nothing was changed.");
+  if (answer.count === 0 && !answer.out_of_reach) throw new Error(answer.expired ? "It has expired, so it stays dead." : "Nothing matches any more, so nothing was changed.");
 
   const valueAt = (/** @type {string} */ path) => path.split(".").reduce((part, name) => part[name], answer);
   const next = form.dataset.then?.replace(/\{(.+?)\}/g, (_, path) => encodeURIComponent(valueAt(path)));

@@ -66,6 +66,15 @@ impl RawBroker {
         Ok(())
     }
 
+    /// Makes the queue of [`Self::spy_on`] get the events of a topic too.
+    pub async fn spy_on_events(&self, topic: &str) -> Result<()> {
+        let (channel, spy) = (self.channel().await?, self.full_name("spy"));
+        let (options, arguments) = Default::default();
+        Ok(channel
+            .queue_bind(spy.into(), "postrider.events".into(), topic.into(), options, arguments)
+            .await?)
+    }
+
     /// Makes the queue `spy` get a copy of each message that arrives in a work queue.
     pub async fn spy_on(&self, work_queue: &str) -> Result<()> {
         let (channel, spy) = (self.channel().await?, self.full_name("spy"));

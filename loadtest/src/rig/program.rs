@@ -15,9 +15,15 @@ impl Program {
             "--locked",
             "-p",
             "postrider-cli",
-            "-p",
-            "postrider-loadtest",
         ]);
+        // With the variables that `cargo run` has set, it would build the dependencies anew.
+        for (name, _) in env::vars().filter(|(name, _)| {
+            name.starts_with("CARGO_PKG_")
+                || name.starts_with("CARGO_MANIFEST_")
+                || name == "OUT_DIR"
+        }) {
+            cargo.env_remove(name);
+        }
         cargo.args((!cfg!(debug_assertions)).then_some("--release"));
         ensure!(
             cargo.kill_on_drop(true).status().await?.success(),

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use postrider_producer::NewTask;
 use postrider_testbed::{Bed, Process};
 
 use crate::{
@@ -116,15 +117,26 @@ pub(crate) async fn drain(
     tasks: u64,
     worker: &str,
 ) -> Result<()> {
+    let shape = |task: NewTask, number| {
+        if row == WITH_TENANTS { task.tenant(number % TENANTS) } else { task }
+    };
+    drain_of(rig, bed, report, row, tasks, worker, shape).await
+}
+
+/// The same, with tasks that `shape` makes of each probe and its number.
+pub(super) async fn drain_of(
+    rig: &Rig,
+    bed: &Bed,
+    report: &mut Report,
+    row: &str,
+    tasks: u64,
+    worker: &str,
+    shape: impl Fn(NewTask, u64) -> NewTask,
+) -> Result<()> {
     // A relay's first start declares the queues.
     drop(start_node(bed, "relay").await?);
     let wal_at_first = wal_position(bed).await?;
-    fill(
-        bed,
-        tasks,
-        |task, number| if row == WITH_TENANTS { task.tenant(number % TENANTS) } else { task },
-    )
-    .await?;
+    fill(bed, tasks, shape).await?;
     let wal_of_enqueues = wal_position(bed).await? - wal_at_first;
     bed.run(BEFORE_MEASURING).await?;
     let mut worker = start_node(bed, &format!("worker {worker} --expect {tasks}")).await?;

@@ -91,7 +91,7 @@ async fn old_snapshot(rig: &Rig, hold: Duration, report: &mut Report) -> Result<
     expect_finished_once(&bed, sent).await
 }
 
-async fn steady(
+pub(super) async fn steady(
     pool: &PgPool,
     worker: &Process,
     length: Duration,

@@ -1,6 +1,7 @@
 use std::{collections::BTreeMap, fmt};
 
 use postrider_schema::internal::{check_key, check_metadata};
+use serde_json::{Value, json};
 use sqlx::{Postgres, QueryBuilder, types::Json};
 use uuid::Uuid;
 
@@ -18,6 +19,7 @@ pub struct TaskFilter {
     /// Values by their column.
     equal: BTreeMap<&'static str, String>,
     metadata: BTreeMap<String, String>,
+    id: Option<Uuid>,
     after: Option<Uuid>,
     limit: Option<u32>,
 }
@@ -31,6 +33,11 @@ impl TaskFilter {
     /// The tasks of a type.
     pub fn of<T: Task>() -> Self {
         Self::new().kind(T::KIND)
+    }
+
+    /// This one task.
+    pub fn id(self, id: Uuid) -> Self {
+        Self { id: Some(id), ..self }
     }
 
     /// Of this kind.
@@ -102,15 +109,40 @@ impl TaskFilter {
         Ok(query)
     }
 
+    /// The arguments of `postrider.erase`.
+    pub(crate) fn for_erasure(&self) -> Result<Value, Error> {
+        self.check()?;
+        let names_data = self.id.is_some()
+            || !self.metadata.is_empty()
+            || ["key", "tenant", "correlation_id"]
+                .iter()
+                .any(|column| self.equal.contains_key(column));
+        if !names_data || self.after.is_some() || self.limit.is_some() {
+            let problem = "an erasure needs an id, a key, a tenant, a correlation id or metadata, and has no pages";
+            return Err(Error::Invalid(problem.to_owned()));
+        }
+        let mut arguments = json!(self.equal);
+        arguments["id"] = json!(self.id);
+        arguments["metadata"] = json!((!self.metadata.is_empty()).then_some(&self.metadata));
+        Ok(arguments)
+    }
+
+    fn check(&self) -> Result<(), Error> {
+        let values = self.equal.iter().try_for_each(|(column, value)| check_key(column, value));
+        values.and_then(|()| check_metadata(&self.metadata)).map_err(Error::Invalid)
+    }
+
     fn select(&self, start: &'static str) -> Result<QueryBuilder<Postgres>, Error> {
+        self.check()?;
         let mut query = QueryBuilder::new(start);
         query.push(" from postrider.tasks where true");
         for (column, value) in &self.equal {
-            check_key(column, value).map_err(Error::Invalid)?;
             query.push(format_args!(" and {column} = ")).push_bind(value);
         }
+        if let Some(id) = self.id {
+            query.push(" and id = ").push_bind(id);
+        }
         if !self.metadata.is_empty() {
-            check_metadata(&self.metadata).map_err(Error::Invalid)?;
             query.push(" and metadata @> ").push_bind(Json(&self.metadata));
         }
         Ok(query)

@@ -5,7 +5,10 @@ use serde::de::DeserializeOwned;
 use sqlx::{Row, postgres::PgRow};
 use uuid::Uuid;
 
-use crate::{Error, TaskState};
+use crate::{
+    Error, TaskState,
+    encryption::envelope::{Part, Unopened, open_json, open_text},
+};
 
 /// The columns of `postrider.outcome(…) o` that [`TaskInfo::read`] expects.
 macro_rules! info_columns {
@@ -77,7 +80,7 @@ impl TaskInfo {
             attempt: row.try_get::<i32, _>("attempt")? as u32,
             waiting_for: row.try_get("waiting_for")?,
             progress: progress.map(|(done, total)| Progress { done, total }),
-            error: row.try_get("error")?,
+            error: row.try_get::<Option<String>, _>("error")?.map(open_text),
             error_code: row.try_get("error_code")?,
             created_at: row.try_get::<DateTime<Utc>, _>("created_at")?.into(),
             finished_at: row.try_get::<Option<DateTime<Utc>>, _>("finished_at")?.map(Into::into),
@@ -87,7 +90,13 @@ impl TaskInfo {
 
 /// serde's own message quotes the value, which must stay out of logs.
 pub(super) fn decode_result<R: DeserializeOwned>(json: Option<&str>) -> Result<R, Error> {
-    serde_json::from_str(json.unwrap_or("null")).map_err(|_| {
+    let json = open_json(json.unwrap_or("null"), &[Part::Result], None).map_err(|error| {
+        Error::Undecodable(match error {
+            Unopened::MissingKey(_) => format!("to read the task's result, this process {error}"),
+            Unopened::Unauthentic(_) => format!("the task's result {error}"),
+        })
+    })?;
+    serde_json::from_str(&json).map_err(|_| {
         Error::Undecodable(format!(
             "the task's result does not fit the type {}",
             std::any::type_name::<R>()

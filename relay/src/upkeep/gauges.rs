@@ -31,7 +31,7 @@ struct Group {
     gauges: &'static [Gauge],
 }
 
-const GROUPS: [Group; 6] = [
+const GROUPS: [Group; 7] = [
     Group {
         statement: "select queue, kind, due::float8, held::float8, running::float8, dead::float8, coalesce(oldest_age, 0)
             from postrider._backlog(clock_timestamp(), 'infinity', '0')",
@@ -83,6 +83,14 @@ const GROUPS: [Group; 6] = [
             ("events_stuck", "Of those, the ones that the broker would not take", SUM),
             ("events_oldest_age_seconds", "How long the oldest of them has waited", f64::max),
             ("events_lost", "1 from a loss of the broker's data until events are sent again", f64::max),
+        ],
+    },
+    Group {
+        statement: "select '', '', coalesce(sum(remaining), 0)::float8, coalesce(max(age), 0) from postrider._open_erasures()",
+        labels: ["", ""],
+        gauges: &[
+            ("erasure_tasks_waiting", "Tasks that are known to wait for their erasure", SUM),
+            ("erasure_oldest_age_seconds", "How long ago the oldest unfinished erasure began", f64::max),
         ],
     },
     Group {

@@ -95,3 +95,13 @@ comment on table _history is
     'Throughput and waits in slots of time, for the console''s charts.';
 comment on table _history_mark is
     'One row: until when _history is complete.';
+comment on table _prune_mark is
+    'How far the pruning pass of each retention has come.';
+comment on table _erasure is
+    'Erasures that have begun and are not finished.';
+comment on table _erasure_batch is
+    'The tasks that an erasure has yet to take.';
+comment on table _erasure_recheck is
+    'Erased tasks for which a log line or a signal may still have been on its way.';
+comment on table _preview is
+    'The tasks that the API''s recent dry runs have shown.';

@@ -43,13 +43,27 @@ begin
             (12, '_not_live', '_flow'),
             (12, 'complete', '_cancel_of_release_1'),
             (12, '_enqueue_for_driver', '_enqueue_one'),
-            (12, '_declare_kind', '_declare_schedule')
+            (12, '_declare_kind', '_declare_schedule'),
+            (13, 'erase', '_cancel_of_release_1'),
+            (13, '_encryption_of_kind', '_cancel_of_release_1'),
+            (13, '_erasure_reach', '_discard_tasks'),
+            (13, '_begin_erasure', '_discard_tasks'),
+            (13, '_step_erasure', '_discard_tasks'),
+            (13, '_encryption_keys', '_discard_tasks'),
+            (13, '_find_envelopes', '_discard_tasks'),
+            (13, '_replace_envelopes', '_discard_tasks'),
+            (13, '_step_erasures', '_prune'),
+            (13, '_open_erasures', '_backlog'),
+            (13, '_missing_keys', '_flow'),
+            (14, '_keep_preview', '_discard_tasks'),
+            (14, '_previewed', '_discard_tasks')
         ),
         new_column (since, name, older) as (values
             (7, 'metadata', 'correlation_id'),
             (10, 'tenant', 'correlation_id'),
             (10, 'priority', 'queue'),
-            (11, 'waiting_for', 'state')
+            (11, 'waiting_for', 'state'),
+            (13, 'erased_at', 'state')
         ),
         inherited (privilege, acl) as (
             select format('execute on function %I', n.name), p.proacl

@@ -6,7 +6,7 @@ do $$
 declare
     relations text[] :=
         '{_live, _finished, _run, _cancel_request, _replay, _replay_task, _queue, _held, _handout,
-        _gate, _permit, _subscription, tasks, attempts}';
+        _gate, _permit, _subscription, _event_outbox, _event_log, tasks, attempts}';
     relation text;
     give_up_at timestamptz := clock_timestamp() + interval '1 minute';
 begin

@@ -73,7 +73,8 @@ begin
         when 'released' then
             e.due := moment + coalesce(s.delay, '0');
         when 'unreadable' then
-            if unreadable_for >= interval '24 hours' then
+            -- A key can still be found, so its tasks wait for as long as it takes.
+            if unreadable_for >= interval '24 hours' and s.error_code <> 'missing_key' then
                 e.outcome := 'dead';
                 e.state := 'dead';
             else

@@ -19,8 +19,10 @@ declare
         select published_at from _event_log where published_at > after and published_at <= until
         order by published_at offset 10000 limit 1);
 begin
-    insert into _event_outbox (publish_at, place, bytes, is_repeat, ordering_key, event, payload)
-    select clock_timestamp(), place, bytes, true, ordering_key, event, payload from _event_log
+    insert into _event_outbox (
+        publish_at, place, bytes, is_repeat, ordering_key, event, payload, task_id)
+    select clock_timestamp(), place, bytes, true, ordering_key, event, payload, task_id
+    from _event_log
     where published_at > after and published_at <= coalesce(page_end, until)
         and (only_topic is null or (event).topic = only_topic)
     order by published_at;

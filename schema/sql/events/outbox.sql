@@ -124,9 +124,9 @@ begin
         returning ctid as row_id, *
     ), logged as (
         insert into _event_log (
-            published_at, place, bytes, was_routed, ordering_key, event, payload)
+            published_at, place, bytes, was_routed, ordering_key, event, payload, task_id)
         select moment, place, bytes, row_id not in (select unnest(unrouted::tid[])), ordering_key,
-            event, payload
+            event, payload, task_id
         from sent where not is_repeat
     )
     select array_agg(ordering_key) into keys from sent where ordering_key is not null;

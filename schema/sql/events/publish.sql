@@ -37,12 +37,13 @@ language sql stable as $$
     end
 $$;
 
--- `fields` names those of _event.
+-- `fields` names those of _event, and the `task_id` of the task that the event tells of.
 create or replace function _publish_event(fields jsonb, key text, body jsonb) returns void
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     e _event := jsonb_populate_record(null::_event, fields);
     bytes integer := octet_length(body::text);
+    publisher uuid := coalesce((fields ->> 'task_id')::uuid, _running_task());
 begin
     perform _refuse(coalesce(
         _event_problem(e, key), _payload_problem(body), _publishing_problem(e, body, bytes)));
@@ -54,8 +55,8 @@ begin
     if key is not null then
         perform _plan_key_locks(array[key]);
     end if;
-    insert into _event_outbox (publish_at, bytes, ordering_key, event, payload)
-    values (e.created_at, bytes, key, e, body);
+    insert into _event_outbox (publish_at, bytes, ordering_key, event, payload, task_id)
+    values (e.created_at, bytes, key, e, body, publisher);
     perform _wake_relays('events');
 end $$;
 
@@ -111,7 +112,7 @@ begin
     perform _publish_event(
         jsonb_build_object(
             'id', _new_id(), 'topic', 'postrider.dead.' || kind, 'correlation_id', correlation_id,
-            'traceparent', coalesce(attempt_trace, traceparent)),
+            'traceparent', coalesce(attempt_trace, traceparent), 'task_id', id),
         null,
         jsonb_build_object(
             'task_id', id, 'kind', kind, 'queue', queue, 'key', key, 'attempts', attempt,

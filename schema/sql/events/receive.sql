@@ -21,6 +21,13 @@ create or replace function _is_repeat(
 ) returns boolean language plpgsql stable as $$
 begin
     return exists (
+        select from unnest(kinds) erased_kind, lateral (
+            select from _key
+            where kind = '' and expires_at > now() and key in (
+                _key_digest(erased_kind, _sourced_key(subscription_name, event_source, event_id)),
+                _key_digest(erased_kind, _scoped_key(subscription_name, event_id)))
+            offset 0) erased
+    ) or exists (
         select from _key k
         where k.kind = any(kinds) and (k.expires_at < now()) is not true
             and k.key in (

@@ -28,6 +28,8 @@ begin
     end if;
     if g.burst is not null and g.rate is null then
         perform _refuse('a burst needs a rate');
+    elsif not (_is_duration(g.retention) and _is_duration(g.dead_retention)) then
+        perform _refuse('a retention must be between 0 and 100 years');
     elsif limit_scope = 'limit' and g.kinds = '{}' and was.kinds = '{}' then
         perform _refuse(
             format('there is no limit named %s; to make one, name its kinds', limit_name));
@@ -37,7 +39,8 @@ begin
         has_breaker = g.has_breaker, dead_holds_key = g.dead_holds_key,
         announces_dead = g.announces_dead, tenant_concurrency = g.tenant_concurrency,
         tenant_rate = g.tenant_rate, tenant_overrides = g.tenant_overrides,
-        defaults = nullif(g.defaults, '{}'),
+        defaults = nullif(g.defaults, '{}'), retention = g.retention,
+        dead_retention = g.dead_retention, drops_payload = g.drops_payload,
         paused_at = case when g.paused_at is not null then coalesce(was.paused_at, now()) end
     where id = g.id returning * into g;
 
@@ -51,7 +54,8 @@ begin
     if changes -> 'paused_at' = 'null' then
         delete from _gate_hold where gate_id = g.id;
     end if;
-    if not (g.restricts or g.dead_holds_key or g.announces_dead or g.defaults is not null)
+    if not (g.restricts or g.dead_holds_key or g.announces_dead or g.drops_payload)
+            and num_nonnulls(g.defaults, g.retention, g.dead_retention) = 0
         or limit_scope = 'limit' and g.kinds = '{}'
     then
         delete from _gate where id = g.id;
@@ -93,7 +97,8 @@ create or replace function _limits() returns table (
     burst integer, paused_at timestamptz, held_until timestamptz, breaker text,
     dead_holds_key boolean, running bigint, waiting bigint, longest_wait double precision,
     announce_dead boolean, tenant_concurrency integer, tenant_rate double precision,
-    tenant_overrides jsonb, defaults jsonb
+    tenant_overrides jsonb, defaults jsonb, retention_seconds double precision,
+    dead_retention_seconds double precision, drop_payload boolean
 )
 language sql stable security definer set search_path = postrider, pg_temp as $$
     with ready as materialized (
@@ -108,7 +113,8 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
                 and p.attempt_id = (select attempt_id from _live where id = p.task_id)) end,
         coalesce(totals.tasks, 0)::bigint, date_part('epoch', now() - totals.since),
         g.announces_dead, g.tenant_concurrency, g.tenant_rate, coalesce(g.tenant_overrides, '{}'),
-        coalesce(g.defaults, '{}')
+        coalesce(g.defaults, '{}'), date_part('epoch', g.retention),
+        date_part('epoch', g.dead_retention), g.drops_payload
     from _gate g, lateral (
         select sum(tasks) as tasks, min(since) as since from ready
         where kind = any(g.kinds) or g.scope = 'queue' and queue = g.name

@@ -88,8 +88,7 @@ begin
     return answer;
 end $$;
 
--- A discarded task becomes cancelled, so that its history stays for the retention. One that a
--- replay holds is about to be dead no longer, and so is not busy.
+-- A task that a replay holds is about to be dead no longer, and so is not busy.
 create or replace function _discard_tasks(
     action_id bigint, task_ids uuid[], died_before timestamptz, out changed integer, out busy uuid[]
 )
@@ -98,13 +97,7 @@ declare
     row_ids tid[] := array(select row_id from _lock_dead(task_ids, died_before));
     discarded_ids uuid[] := array(select id from _finished where ctid = any(row_ids));
 begin
-    perform _record_shard_progress(discarded_ids, -1);
-    update _finished set state = 'cancelled', finished_at = clock_timestamp()
-    where ctid = any(row_ids);
-    perform _record_shard_progress(discarded_ids, 1);
-    perform _release_keys(discarded_ids);
-    perform _end_turns(discarded_ids);
-    perform _settle_awaited(discarded_ids);
+    perform _discard_locked(row_ids);
     perform _mark_tasks(action_id, discarded_ids);
     changed := cardinality(discarded_ids);
     busy := '{}';
@@ -118,4 +111,21 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
         'backoff_cap', extract(epoch from backoff_cap), 'key_ttl', extract(epoch from key_ttl),
         'jitter', jitter, 'on_dead', (on_dead).kind)
     from _finished where id = task
+$$;
+
+-- A dry run's time is its name. It is kept for a day, and among the latest thousand.
+create or replace function _keep_preview(moment timestamptz, ids uuid[]) returns void
+language sql security definer set search_path = postrider, pg_temp as $$
+    insert into _preview (as_of, task_ids) values (moment, ids) on conflict do nothing;
+    delete from _preview where as_of = any(array(
+        select as_of from _preview
+        where as_of < greatest(
+            now() - interval '1 day',
+            (select as_of from _preview order by as_of desc offset 1000 limit 1))
+        for update skip locked));
+$$;
+
+create or replace function _previewed(moment timestamptz) returns uuid[]
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select task_ids from _preview where as_of = moment
 $$;

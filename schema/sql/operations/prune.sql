@@ -1,27 +1,11 @@
 -- Each function deletes one bounded batch, and says whether there may be more.
 
-create or replace function _prune_tasks(cutoff timestamptz, batch integer) returns boolean
-language plpgsql as $$
+create or replace function _prune_attempts_and_keys(cutoff timestamptz, batch integer)
+returns boolean language plpgsql as $$
 declare
-    task_ids uuid[];
     keys integer;
     uncharged integer;
 begin
-    with pruned as (
-        delete from _finished where ctid = any(array(
-            select ctid from _finished f where state <> 'dead' and finished_at < cutoff
-                and not (has_steps and state = 'cancelled' and exists (
-                    select from _step where task_id = f.id and undo_state = 'due' offset 0))
-            order by finished_at limit batch for update skip locked))
-        returning id
-    )
-    select coalesce(array_agg(id), '{}') into task_ids from pruned;
-    delete from _attempt where task_id = any(task_ids);
-    delete from _note where task_id = any(task_ids);
-    delete from _task_action where task_id = any(task_ids);
-    delete from _step where task_id = any(task_ids);
-    delete from _signal where task_id = any(task_ids);
-
     -- No attempt limit bounds these, since a task may snooze for ever.
     with pruned as (
         delete from _attempt where ctid = any(array(
@@ -42,7 +26,7 @@ begin
         for update skip locked));
     get diagnostics keys = row_count;
 
-    return batch in (cardinality(task_ids), uncharged, keys);
+    return batch in (uncharged, keys);
 end $$;
 
 create or replace function _prune_operations(cutoff timestamptz, batch integer) returns boolean
@@ -117,12 +101,14 @@ create or replace function _prune(retention interval) returns boolean
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     cutoff timestamptz := clock_timestamp() - retention;
-    has_more_tasks boolean := _prune_tasks(cutoff, 5000);
+    has_more_tasks boolean := _prune_finished(retention, 5000);
+    has_more_dead boolean := _prune_dead(1000);
+    has_more_attempts boolean := _prune_attempts_and_keys(cutoff, 5000);
     has_more_runs boolean := _prune_runs(cutoff, 5000);
     has_more_keys boolean := _prune_debounces(5000);
     has_more_sets boolean := _prune_ready_sets(5000);
 begin
     perform _prune_flow();
     return _prune_operations(cutoff, 5000) or has_more_sets
-        or has_more_tasks or has_more_runs or has_more_keys;
+        or has_more_tasks or has_more_dead or has_more_attempts or has_more_runs or has_more_keys;
 end $$;

@@ -7,6 +7,19 @@ language sql stable as $$
         || jsonb_build_object('outcome', s.report, 'abandons_transaction', is_abandoned)
 $$;
 
+-- Release 1 would hand an envelope to its handler, as if that were the payload.
+create or replace function _put_back_encrypted(l _live) returns boolean language plpgsql as $$
+begin
+    if _envelope_of(l.payload) is null then
+        return false;
+    end if;
+    perform _record_reports(array[_new_report(
+        l.id, l.attempt_id, 'unreadable', 'missing_key',
+        format('worker %s is of release 1, which cannot use the encryption key %s',
+            l.worker_name, split_part(_envelope_of(l.payload), ' ', 2)))]);
+    return true;
+end $$;
+
 create or replace function _exchange(
     lease_id uuid, queue_name text, settlements _settlement[], abandoned uuid[],
     task_ids uuid[], dispatches bigint[], attempt_ids uuid[], admitted boolean[],
@@ -36,6 +49,7 @@ language sql security definer set search_path = postrider, pg_temp as $$
         markers => markers, spare_ids => spare_ids,
         free_slots => greatest(cardinality(task_ids), cardinality(spare_ids)), ahead => 0,
         max_waiting_bytes => 0, batch_kinds => '{}') s
+    where case when s.status = 'claimed' then not _put_back_encrypted(s.task) else true end
 $$;
 
 create or replace function _start_in_test(

@@ -53,7 +53,10 @@ begin
             attempt_trace, last_error_code, last_error, shard, origin, tenant, priority,
             has_steps, is_awaited, first_scheduled_at)
         select
-            l.id, e.state, l.kind, l.queue, l.key, l.ordering_key, l.key_ttl, l.payload,
+            l.id, e.state, l.kind, l.queue, l.key, l.ordering_key, l.key_ttl,
+            case when e.state = 'succeeded'
+                    and l.kind in (select * from _kinds_dropping_payloads())
+                then 'null' else l.payload end,
             coalesce(l.result, e.result), l.parent_id, l.correlation_id, l.metadata, l.created_at,
             l.scheduled_at, l.available_at, l.expires_at, coalesce(l.committed_at, moment),
             l.max_attempts, l.backoff_base, l.backoff_cap, l.jitter, l.timeout, l.on_dead,
@@ -115,6 +118,20 @@ begin
         where f.id = t.id and f.state || '' = 'dead' and f.finished_at < died_before
         for update skip locked
     ) locked;
+end $$;
+
+-- A discarded task becomes cancelled, so that its history stays for the retention.
+create or replace function _discard_locked(row_ids tid[]) returns void language plpgsql as $$
+declare
+    task_ids uuid[] := array(select id from _finished where ctid = any(row_ids));
+begin
+    perform _record_shard_progress(task_ids, -1);
+    update _finished set state = 'cancelled', finished_at = clock_timestamp()
+    where ctid = any(row_ids);
+    perform _record_shard_progress(task_ids, 1);
+    perform _release_keys(task_ids);
+    perform _end_turns(task_ids);
+    perform _settle_awaited(task_ids);
 end $$;
 
 -- Makes locked dead tasks pending again, with their id, key and history and a fresh attempt budget.

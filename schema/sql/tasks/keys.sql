@@ -11,6 +11,12 @@ exception when no_data_found then
     return null;
 end $$;
 
+-- An erased task's key is kept as this, under the kind ''.
+create or replace function _key_digest(task_kind text, task_key text) returns text
+language sql stable as $$
+    select encode(sha256(convert_to(task_kind || ' ' || task_key, 'UTF8')), 'hex')
+$$;
+
 -- Gives a key to a new task unless another holds it, and returns the holder. With `pin`, a
 -- pending holder stays locked, so that the caller can overwrite it.
 create or replace function _take_key(task_kind text, task_key text, candidate uuid, pin boolean)
@@ -24,7 +30,14 @@ begin
         insert into _key (kind, key, task_id) values (task_kind, task_key, candidate)
         on conflict do nothing;
         if found then
-            return candidate;
+            -- After the insert, which waits for an erasure that is hiding this very key.
+            select task_id into holder from _key
+            where kind = '' and key = _key_digest(task_kind, task_key)
+                and expires_at > clock_timestamp();
+            if found then
+                delete from _key where kind = task_kind and key = task_key;
+            end if;
+            return coalesce(holder, candidate);
         end if;
 
         select task_id into holder from _key

@@ -7,7 +7,7 @@ create or replace function _kind_defaults(task_kind text) returns jsonb language
 $$;
 
 create or replace function _with_kind_defaults(fields jsonb) returns jsonb
-language plpgsql stable as $$
+language plpgsql as $$
 declare
     declared jsonb;
 begin
@@ -19,6 +19,9 @@ begin
         fields['on_dead'] := _task_defaults()
             || jsonb_strip_nulls(jsonb_build_object('queue', fields -> 'queue'))
             || _kind_defaults(fields #>> '{on_dead,kind}') || (fields -> 'on_dead');
+    end if;
+    if fields ?| '{encrypt, on_dead}' then
+        perform _refuse(_encryption_problem(fields));
     end if;
     return fields;
 end $$;
@@ -37,6 +40,9 @@ create or replace function _declare_kind(task_kind text, declared jsonb) returns
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 begin
     if _is_new_declaration('kind', task_kind, declared::text) then
+        -- Only an operator turns encryption off.
+        declared := jsonb_strip_nulls(
+            jsonb_build_object('encrypt', _kind_defaults(task_kind) -> 'encrypt')) || declared;
         -- A type is a whole definition, and names its kind. Without one, only the queue is known.
         perform _set_limit('kind', task_kind, jsonb_build_object(
             case when declared ? 'kind' then 'defaults' else 'more_defaults' end, declared));

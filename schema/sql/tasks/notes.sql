@@ -8,7 +8,7 @@ begin
     select * from unnest(task_ids, attempt_ids, slots, ats, texts) n (task_id)
     -- Nothing would prune the notes of a task that is gone already.
     where coalesce((select true from _live where id = n.task_id),
-        (select true from _finished where id = n.task_id))
+        (select erased_at is null from _finished where id = n.task_id))
     on conflict (task_id, attempt_id, slot) do update set at = excluded.at, text = excluded.text;
 end $$;
 

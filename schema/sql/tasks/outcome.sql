@@ -1,16 +1,13 @@
 -- What an application asks about a task of its own.
 
--- No row if there is no such task. The result is null for a role that may not enqueue.
-create or replace function outcome(
-    task_id uuid default null, task_kind text default null, task_key text default null
-) returns table (
+-- The result is null for a role that may not enqueue.
+create or replace function _outcome_of(task uuid) returns table (
     id uuid, kind text, queue text, key text, tenant text, state text, attempt integer,
     waiting_for text, progress_done numeric, progress_total numeric, result jsonb, error text,
     error_code text, created_at timestamptz, finished_at timestamptz
 )
-language plpgsql stable security definer set search_path = postrider, pg_temp as $$
+language plpgsql stable as $$
 declare
-    task uuid := _find_task(task_id, task_kind, task_key);
     may_read_result boolean :=
         has_function_privilege(_caller(), 'postrider.enqueue'::regproc, 'execute');
 begin
@@ -26,6 +23,18 @@ begin
     ) progress (latest) on true
     where t.id = task limit 1;
 end $$;
+
+-- No row if there is no such task. In SQL, since PL/pgSQL lets no argument share a column's name.
+create or replace function outcome(
+    id uuid default null, kind text default null, key text default null
+) returns table (
+    id uuid, kind text, queue text, key text, tenant text, state text, attempt integer,
+    waiting_for text, progress_done numeric, progress_total numeric, result jsonb, error text,
+    error_code text, created_at timestamptz, finished_at timestamptz
+)
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select * from _outcome_of(_find_task($1, $2, $3))
+$$;
 
 -- Those of the tasks that have ended, or do not exist.
 create or replace function _not_live(task_ids uuid[]) returns setof uuid

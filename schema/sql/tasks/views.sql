@@ -8,31 +8,32 @@ select
         then substr(traceparent, 4, 32) end as trace_id,
     ordering_key, (shard).run_id, (shard).schedule, (shard).number as shard, (shard).parameter,
     (shard).window_start, (shard).window_end, (origin).subscription, (origin).topic,
-    (origin).id as event_id, metadata, tenant, priority::integer, waiting_for
+    (origin).id as event_id, metadata, tenant, priority::integer, waiting_for, erased_at
 from (
     select attempt_id is null as applies, 'pending'::text as state, null::jsonb as result,
         null::timestamptz as finished_at, id, kind, queue, key, payload, attempt, max_attempts,
         parent_id, correlation_id, created_at, scheduled_at, available_at, expires_at, last_error,
         last_error_code, traceparent, ordering_key, shard, origin, metadata, tenant, priority,
-        case when available_at > statement_timestamp() then waiting_for end as waiting_for
+        case when available_at > statement_timestamp() then waiting_for end as waiting_for,
+        null::timestamptz as erased_at
     from _live
     union all
     select attempt_id is not null and committed_at is null, 'running', null, null,
         id, kind, queue, key, payload, attempt, max_attempts, parent_id, correlation_id, created_at,
         scheduled_at, available_at, expires_at, last_error, last_error_code, traceparent,
-        ordering_key, shard, origin, metadata, tenant, priority, null
+        ordering_key, shard, origin, metadata, tenant, priority, null, null
     from _live
     union all
     select committed_at is not null, 'succeeded', result, committed_at,
         id, kind, queue, key, payload, attempt, max_attempts, parent_id, correlation_id, created_at,
         scheduled_at, available_at, expires_at, last_error, last_error_code, traceparent,
-        ordering_key, shard, origin, metadata, tenant, priority, null
+        ordering_key, shard, origin, metadata, tenant, priority, null, null
     from _live
     union all
     select true, state, result, finished_at,
         id, kind, queue, key, payload, attempt, max_attempts, parent_id, correlation_id, created_at,
         scheduled_at, available_at, expires_at, last_error, last_error_code, traceparent,
-        ordering_key, shard, origin, metadata, tenant, priority, null
+        ordering_key, shard, origin, metadata, tenant, priority, null, erased_at
     from _finished
 ) branches where applies;
 

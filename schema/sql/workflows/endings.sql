@@ -28,7 +28,9 @@ begin
             error = case
                 when e.bytes > s.bytes then format(
                     'its result has %s bytes, and the history had room for %s', e.bytes, s.bytes)
-                when e.state in ('dead', 'skipped') then left(e.last_error, 500) end
+                when e.state in ('dead', 'skipped') then case when _is_envelope(e.last_error)
+                    then e.last_error else left(e.last_error, 500) end
+                end
         from ended e
         where s.task_id = e.parent_id and s.child_id = e.id and s.type = 'child'
             and s.state = 'waiting'

@@ -39,6 +39,12 @@ begin
         _name_problem('a signal''s name', name), _payload_problem(payload),
         case when octet_length(signal_id) not between 1 and 512
             then 'signal_id must be 1 to 512 bytes' end));
+    if payload not in ('null', '{}') and _envelope_of(payload) is null
+        and (select _envelope_of(l.payload) is not null or _kind_defaults(l.kind) ? 'encrypt'
+            from _live l where l.id = task)
+    then
+        perform _refuse('the task is encrypted, so a signal''s payload must be too');
+    end if;
     answer := _send_signal(task, name, coalesce(payload, 'null'), signal_id);
     if answer = 'full' then
         perform _refuse(
@@ -49,7 +55,8 @@ begin
         else answer end;
 end $$;
 
--- Turns a subscription's messages into signals. A field of each payload has the workflow's key.
+-- Turns a subscription's messages into signals. A field of each payload has the workflow's key. An
+-- encrypted payload shows no field, so its event's ordering key stands in.
 create or replace function _signal_from_events(
     s _subscription, messages jsonb, payloads text[], out repeats integer, out unmatched integer
 ) language plpgsql as $$
@@ -59,11 +66,15 @@ begin
     select count(*) filter (where answer = 'duplicate'),
         count(*) filter (where answer not in ('sent', 'duplicate'))
     into repeats, unmatched
-    from rows from (jsonb_to_recordset(messages) as (id text, source text), unnest(payloads))
-        m (id, source, payload),
+    from rows from (
+            jsonb_to_recordset(messages) as (id text, source text, ordering_key text),
+            unnest(payloads)
+        ) m (id, source, ordering_key, payload),
         _send_signal(
-            _find_task(
-                null, s.definition #>> '{task,kind}', coalesce(m.payload::jsonb #>> key_path, '')),
+            _find_task(null, s.definition #>> '{task,kind}', coalesce(
+                case when _envelope_of(m.payload::jsonb) is null then m.payload::jsonb #>> key_path
+                    else m.ordering_key end,
+                '')),
             s.definition #>> '{signal,name}', m.payload::jsonb,
             _sourced_key(s.name, coalesce(m.source, ''), m.id)) answer;
 end $$;

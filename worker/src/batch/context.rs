@@ -69,9 +69,9 @@ impl<S> BatchContext<S> {
     /// # Panics
     /// If the batch has no such task.
     pub fn set_result(&mut self, index: usize, result: &impl Serialize) {
-        let report = &mut self.tasks[index].report;
+        let BatchTask { attempt, report } = &mut self.tasks[index];
         if report.outcome == Outcome::Succeeded {
-            *report = succeeded(result);
+            *report = succeeded(attempt, result);
         }
     }
 

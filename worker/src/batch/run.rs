@@ -12,7 +12,7 @@ use crate::{
     attempt::Attempt,
     ended::ReportRecord,
     facilities::Facilities,
-    handler::{excused, panicked, unreadable},
+    handler::{excused, panicked, read_payload},
     middleware,
     report::{Outcome, Report},
     transaction::TaskTransaction,
@@ -62,9 +62,10 @@ where
     while let Some(mut part) = parts.pop() {
         let mut payloads = Vec::with_capacity(part.len());
         part.retain(|&index| {
-            match serde_json::from_str(&tasks[index].1) {
+            let (attempt, payload) = &tasks[index];
+            match read_payload(attempt, payload) {
                 Ok(payload) => payloads.push(payload),
-                Err(error) => reports[index] = Some(unreadable(&error)),
+                Err(report) => reports[index] = Some(report),
             }
             reports[index].is_none()
         });

@@ -45,7 +45,7 @@ impl TestWorker {
         }
         for subscription in takers {
             let receive = sqlx::query("select from postrider._receive($1, $2, $3, 0, null)");
-            self.ask(receive.bind(&subscription.name).bind(Json([&message])).bind([payload]))
+            self.ask(receive.bind(&subscription.name).bind(Json([&message])).bind([&payload]))
                 .await?;
         }
         attempts.extend(self.drain().await?);

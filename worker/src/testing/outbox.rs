@@ -4,6 +4,7 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
+use postrider_producer::internal::{Part, open_json};
 use serde::de::DeserializeOwned;
 use sqlx::{PgConnection, Row, postgres::PgRow, types::Json};
 use uuid::Uuid;
@@ -58,14 +59,14 @@ pub struct PendingEvent<E> {
 pub async fn enqueued<T: Task>(
     connection: &mut PgConnection,
 ) -> Result<Vec<PendingTask<T>>, Error> {
-    let list = "select id, payload, queue, key, ordering_key, correlation_id, scheduled_at,
+    let list = "select id, payload::text, queue, key, ordering_key, correlation_id, scheduled_at,
             coalesce(metadata, '{}') as metadata, tenant, priority,
             greatest(0, date_part('epoch', scheduled_at - created_at))::bigint as delay
         from postrider.tasks where kind = $1 and state = 'pending' order by created_at, id";
     read_all(connection, list, T::KIND, |row| {
         Ok(PendingTask {
             id: row.try_get("id")?,
-            payload: row.try_get::<Json<T>, _>("payload")?.0,
+            payload: payload_of(row)?,
             queue: row.try_get("queue")?,
             key: row.try_get("key")?,
             ordering_key: row.try_get("ordering_key")?,
@@ -84,17 +85,22 @@ pub async fn enqueued<T: Task>(
 pub async fn published<E: Event + DeserializeOwned>(
     connection: &mut PgConnection,
 ) -> Result<Vec<PendingEvent<E>>, Error> {
-    let list = "select (event).id, payload, ordering_key, (event).correlation_id
+    let list = "select (event).id, payload::text, ordering_key, (event).correlation_id
         from postrider._event_outbox where (event).topic = $1 order by (event).created_at";
     read_all(connection, list, E::TOPIC, |row| {
         Ok(PendingEvent {
             id: row.try_get("id")?,
-            payload: row.try_get::<Json<E>, _>("payload")?.0,
+            payload: payload_of(row)?,
             ordering_key: row.try_get("ordering_key")?,
             correlation_id: row.try_get("correlation_id")?,
         })
     })
     .await
+}
+
+fn payload_of<T: DeserializeOwned>(row: &PgRow) -> Result<T, sqlx::Error> {
+    let json = open_json(row.try_get("payload")?, &[Part::Payload, Part::Event], None);
+    serde_json::from_str(&json.map_err(sqlx::Error::decode)?).map_err(sqlx::Error::decode)
 }
 
 async fn read_all<T>(

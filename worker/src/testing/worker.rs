@@ -1,5 +1,6 @@
 use std::{fmt, sync::Arc, time::Duration};
 
+use postrider_producer::internal::{Part, open_json, open_text};
 use postrider_schema::internal::{Session, interval};
 use serde::Deserialize;
 use serde_json::Value;
@@ -306,8 +307,8 @@ impl TestWorker {
                 .filter(|_| waiting_for.is_none())
                 .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()),
             waiting_for,
-            result,
-            error: report.error,
+            result: opened(result).map_err(database)?,
+            error: report.error.map(open_text),
             error_code: report.code,
         })
     }
@@ -318,6 +319,12 @@ impl TestWorker {
     ) -> Result<Vec<PgRow>, Error> {
         Ok(self.session.lock().await.fetch_all(query).await?)
     }
+}
+
+fn opened(result: Value) -> Result<Value, sqlx::Error> {
+    let json = result.to_string();
+    let json = open_json(&json, &[Part::Result], None).map_err(sqlx::Error::decode)?;
+    serde_json::from_str(&json).map_err(sqlx::Error::decode)
 }
 
 pub(super) fn database(error: sqlx::Error) -> Error {

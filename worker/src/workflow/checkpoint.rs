@@ -1,3 +1,4 @@
+use postrider_producer::internal::Part;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -7,11 +8,13 @@ use super::{
 };
 use crate::{
     TaskContext, TaskError,
+    encryption::open,
     report::{Outcome, Report},
 };
 
 /// It must fit a program's environment.
 const MAX_BYTES: usize = 64 << 10;
+const WHAT: &str = "the checkpoint";
 
 impl<S> TaskContext<S> {
     /// Saves how far a long task has come, in place of its last checkpoint. The limit is 64 KiB.
@@ -23,7 +26,7 @@ impl<S> TaskContext<S> {
         &mut self,
         cursor: &C,
     ) -> Result<(), TaskError> {
-        let cursor = encode("the checkpoint", cursor).map_err(TaskError::from_report)?;
+        let cursor = encode(WHAT, cursor).map_err(TaskError::from_report)?;
         self.save_checkpoint(cursor).await.map_err(TaskError::from_report)
     }
 
@@ -31,7 +34,7 @@ impl<S> TaskContext<S> {
     pub async fn last_checkpoint<C: DeserializeOwned>(&mut self) -> Option<C> {
         let cursor = self.history().await.map(|history| history.checkpoint.clone());
         let cursor = self.or_halt(cursor).await?;
-        Some(self.or_halt(decode("the checkpoint", Some(&cursor))).await)
+        Some(self.or_halt(decode(WHAT, Some(&cursor), &[Part::Step], Some(self.kind()))).await)
     }
 
     async fn save_checkpoint(&mut self, cursor: String) -> Result<(), Report> {
@@ -42,7 +45,16 @@ impl<S> TaskContext<S> {
         let loaded = self.history().await.map(drop);
         self.or_halt(loaded.and_then(|()| self.pass(&cursor, Boundary::BeforeCommit))).await;
         let heading = Heading { name: String::new(), number: 0, started_at: self.attempt.now() };
-        self.history().await?.checkpoint = self.save(&heading, Some(cursor.clone()), None).await?;
+        let stored = match self.history().await?.checkpoint.clone() {
+            // PostgreSQL tells progress by comparing the two, and no two envelopes are alike.
+            Some(last)
+                if open(WHAT, &last, &[Part::Step], None).is_ok_and(|last| last == cursor) =>
+            {
+                last
+            }
+            _ => self.attempt.seal(WHAT, Part::Step, cursor.clone())?,
+        };
+        self.history().await?.checkpoint = self.save(&heading, Some(stored), None).await?;
         self.or_halt(self.pass(&cursor, Boundary::AfterCommit)).await;
         Ok(())
     }

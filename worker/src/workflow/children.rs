@@ -1,12 +1,12 @@
 //! Calls of other tasks.
 
-use postrider_producer::{NewTask, TaskState};
+use postrider_producer::{NewTask, TaskState, internal::Part};
 use serde::de::DeserializeOwned;
 use tracing::Instrument;
 use uuid::Uuid;
 
 use super::history::{Saved, decode, misuse};
-use crate::{TaskContext, TaskError, report::Report};
+use crate::{TaskContext, TaskError, encryption::open_error, report::Report};
 
 const CALL: &str = "select * from postrider._call_children($1, $2, $3, $4, $5, $6, $7::jsonb, $8)";
 /// No result is larger, even as PostgreSQL prints it.
@@ -53,13 +53,15 @@ fn outcome<R: DeserializeOwned>(
     child: &Saved,
 ) -> Result<Result<R, ChildFailure>, Report> {
     if child.has_succeeded() {
-        return decode(&format!("the result of child {name:?}"), child.result.as_deref()).map(Ok);
+        let what = format!("the result of child {name:?}");
+        return decode(&what, child.result.as_deref(), &[Part::Result], None).map(Ok);
     }
+    let what = format!("the error of child {name:?}");
     Ok(Err(ChildFailure {
         task_id: child.child_id.unwrap_or_default(),
         state: child.state.parse().ok(),
         code: child.error_code.clone(),
-        error: child.error.clone(),
+        error: child.error.as_deref().map(|error| open_error(&what, error)).transpose()?,
     }))
 }
 

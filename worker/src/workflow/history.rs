@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use postrider_producer::internal::Part;
 use postrider_schema::internal::{check_key, to_checked_json};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{Row, postgres::PgRow};
@@ -9,6 +10,7 @@ use uuid::Uuid;
 
 use crate::{
     TaskContext,
+    encryption::open,
     handler::mismatch,
     report::{Outcome, Report},
     transaction::{Statement, TaskTransaction},
@@ -198,8 +200,13 @@ fn undecodable(problem: String) -> Report {
     Report::because(Outcome::Unreadable, "undecodable_step", problem)
 }
 
-pub(super) fn decode<T: DeserializeOwned>(what: &str, json: Option<&str>) -> Result<T, Report> {
-    serde_json::from_str(json.unwrap_or("null")).map_err(|error| {
+pub(super) fn decode<T: DeserializeOwned>(
+    what: &str,
+    json: Option<&str>,
+    parts: &[Part],
+    kind: Option<&str>,
+) -> Result<T, Report> {
+    serde_json::from_str(&open(what, json.unwrap_or("null"), parts, kind)?).map_err(|error| {
         undecodable(format!("{what} no longer fits the handler: {}", mismatch(&error)))
     })
 }

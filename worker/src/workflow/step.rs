@@ -1,7 +1,7 @@
 use std::{fmt, ops::Deref, sync::Arc};
 
 use chrono::{DateTime, Utc};
-use postrider_producer::NewTask;
+use postrider_producer::{NewTask, internal::Part};
 use serde::{Serialize, de::DeserializeOwned};
 use sqlx::{PgConnection, Row};
 use tracing::Instrument;
@@ -141,11 +141,13 @@ impl<S> TaskContext<S> {
     }
 
     async fn start_step<R: DeserializeOwned>(&mut self, name: &str) -> Result<Start<S, R>, Report> {
+        let attempt = Arc::clone(&self.attempt);
         let history = self.history_for(name).await?;
         let times_undone = match history.reach(name, "step")? {
             Some(saved) if saved.has_succeeded() => {
                 let what = format!("the result of step {name:?}");
-                return decode(&what, saved.result.as_deref()).map(Start::Done);
+                return decode(&what, saved.result.as_deref(), &[Part::Step], Some(&attempt.kind))
+                    .map(Start::Done);
             }
             unfinished => unfinished.map_or(0, |saved| saved.times_undone),
         };
@@ -161,7 +163,9 @@ impl<S> TaskContext<S> {
         step: &mut Step<S>,
         result: Result<String, Report>,
     ) -> Result<R, Report> {
-        let (name, result) = (&step.heading.name, result?);
+        let name = &step.heading.name;
+        let what = format!("the result of step {name:?}");
+        let result = self.attempt.seal(&what, Part::Step, result?)?;
         let undo = step.undo_if_committed.take().transpose();
         let undo =
             undo.map_err(|problem| misuse(format!("the undo of step {name:?}: {problem}")))?;
@@ -171,7 +175,7 @@ impl<S> TaskContext<S> {
         metrics::count_step(self.kind(), "succeeded");
         self.pass(name, Boundary::AfterCommit)?;
         // As it was stored, so that the first run goes on with the same value as any later one.
-        decode(&format!("the result of step {name:?}"), stored.as_deref())
+        decode(&what, stored.as_deref(), &[Part::Step], Some(self.kind()))
     }
 
     /// Commits a step's row, with this context's transaction if that is open.

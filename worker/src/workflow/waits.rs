@@ -3,6 +3,7 @@
 use std::time::{Duration, SystemTime};
 
 use chrono::{DateTime, Utc};
+use postrider_producer::internal::Part;
 use postrider_schema::internal::check_name;
 use serde::de::DeserializeOwned;
 use sqlx::{Row, postgres::PgRow};
@@ -12,13 +13,15 @@ use super::{
     history::{decode, misuse},
 };
 use crate::{
-    TaskContext,
+    TaskContext, encryption,
     handler::mismatch,
     report::Report,
     task_error::describe,
     transaction::{Statement, TaskTransaction, no_connection},
 };
 
+/// A subscription can turn an event into a signal.
+const SIGNAL_PARTS: &[Part] = &[Part::Signal, Part::Event];
 const WAIT: &str = "select * from postrider._wait($1, $2, $3, $4, $5, $6, $7, $8, $9)";
 /// A longer wait is as good as endless, and is cut to this.
 const LONGEST: Duration = Duration::from_secs(99 * 365 * 24 * 60 * 60);
@@ -69,7 +72,8 @@ impl<S> TaskContext<S> {
     ) -> Option<T> {
         let payload = self.try_wait::<T>(name, signal, timeout).await;
         let payload = self.or_halt(payload).await?;
-        Some(self.or_halt(decode(&format!("the signal of step {name:?}"), Some(&payload))).await)
+        let what = format!("the signal of step {name:?}");
+        Some(self.or_halt(decode(&what, Some(&payload), SIGNAL_PARTS, Some(self.kind()))).await)
     }
 
     async fn try_sleep(&mut self, name: &str, length: Duration) -> Result<(), Report> {
@@ -104,13 +108,16 @@ impl<S> TaskContext<S> {
                 return Err(open.roll_back(Report::fenced()).await);
             };
             let payload: Option<String> = row.try_get("result")?;
-            if let Some(error) =
-                payload.iter().find_map(|json| serde_json::from_str::<T>(json).err())
+            let misfit = match payload
+                .as_deref()
+                .map(|json| self.misfit_of::<T>(signal, json))
+                .transpose()
             {
-                self.log(format!(
-                    "a signal {signal} does not fit the handler: {}",
-                    mismatch(&error)
-                ));
+                Ok(misfit) => misfit.flatten(),
+                Err(report) => return Err(open.roll_back(report).await),
+            };
+            if let Some(misfit) = misfit {
+                self.log(format!("a signal {signal} does not fit the handler: {misfit}"));
                 unfit.push(row.try_get("place")?);
                 open.roll_back(Report::fenced()).await;
                 continue;
@@ -119,6 +126,21 @@ impl<S> TaskContext<S> {
             open.commit().await?;
             return self.conclude(name, &row).map(|()| payload);
         }
+    }
+
+    /// Why a signal's payload is no `T`, if it is none.
+    fn misfit_of<T: DeserializeOwned>(
+        &self,
+        signal: &str,
+        json: &str,
+    ) -> Result<Option<String>, Report> {
+        let plain = encryption::open(
+            &format!("the signal {signal}"),
+            json,
+            SIGNAL_PARTS,
+            Some(self.kind()),
+        )?;
+        Ok(serde_json::from_str::<T>(&plain).err().map(|error| mismatch(&error)))
     }
 
     fn statement_for(&self, wait: &Wait<'_>, unfit: &[i64]) -> Statement {

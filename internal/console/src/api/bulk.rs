@@ -1,6 +1,11 @@
 //! Changes to all tasks that match a filter. Each has a preview.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::{
+    convert::identity,
+    sync::atomic::{AtomicU64, Ordering},
+};
+
+use postrider_admin::erasure::OUT_OF_REACH;
 
 use axum::Json;
 use chrono::{DateTime, Utc};
@@ -32,6 +37,7 @@ pub(super) fn routes() -> Routes {
         .routes(routes!(reschedule))
         .routes(routes!(prioritize))
         .routes(routes!(discard))
+        .routes(routes!(erase))
         .routes(routes!(replay))
 }
 
@@ -64,16 +70,30 @@ macro_rules! bulk_request {
             /// Only answer what would happen.
             #[serde(default)]
             dry_run: bool,
-            /// That of a dry run, to leave alone any task that was created or has died since.
+            /// That of a dry run of the last day, to take only the tasks that it has counted.
             #[serde(default, deserialize_with = "fields::past_time")]
             as_of: Option<DateTime<Utc>>,
             $($own_fields)*
         }
 
         impl $name {
-            async fn select(&self, narrow: impl Fn(Filter) -> Filter, database: &mut Database) -> Result<Selection, Failure> {
-                let limit = self.limit.unwrap_or(MAX_TASKS) as u64;
-                Ok(database.select(narrow(self.filter.clone()), Some(limit)).await?.at(self.as_of))
+            /// `shape` says which of the matching tasks the change is about.
+            async fn preview(
+                &self,
+                narrow: fn(Filter) -> Filter,
+                shape: impl FnOnce(Selection) -> anyhow::Result<Selection>,
+                database: &mut Database,
+            ) -> Result<(Selection, Preview), Failure> {
+                let limit = Some(self.limit.unwrap_or(MAX_TASKS) as u64);
+                let mut selection = shape(database.select(narrow(self.filter.clone()), limit).await?)?;
+                if let Some(moment) = self.as_of {
+                    selection = database.as_of(selection, moment).await?;
+                }
+                let preview = database.preview(&mut selection).await?;
+                if self.dry_run {
+                    database.keep_preview(&selection).await?;
+                }
+                Ok((selection, preview))
             }
         }
     };
@@ -84,6 +104,7 @@ bulk_request!(BulkRequest {
     #[serde(default)]
     descendants: bool,
 });
+bulk_request!(EraseRequest {});
 bulk_request!(RescheduleRequest {
     /// now, a time, a date (UTC) or a duration from now.
     #[serde(deserialize_with = "fields::coming_time")]
@@ -130,7 +151,7 @@ impl Selected {
             since,
             until,
             count,
-            reached_limit: selection.limit == Some(count),
+            reached_limit: selection.has_reached_limit(),
             groups,
         }
     }
@@ -145,6 +166,10 @@ struct BulkAnswer {
     locked: u64,
     /// Tasks that a cancel came too late for; the first thousand.
     already_finished: Vec<FinishedTask>,
+    /// The events that an erasure takes along.
+    events: u64,
+    /// What an erasure leaves.
+    out_of_reach: Option<&'static str>,
     /// The time that a reschedule has understood.
     to: Option<DateTime<Utc>>,
 }
@@ -165,23 +190,27 @@ struct ReplayAnswer {
 
 async fn apply(
     change: Change,
-    selection: Selection,
+    (selection, preview): (Selection, Preview),
     dry_run: bool,
     signature: &Signature,
     mut database: Database,
 ) -> Answer<BulkAnswer> {
-    let Preview { count, groups, .. } = database.preview(&selection).await?;
+    let Preview { count, groups, events, .. } = preview;
+    let is_erasure = matches!(change, Change::Erase);
     let mut answer = BulkAnswer {
         selected: Selected::new(&selection, dry_run, count, groups),
         changed: 0,
         locked: 0,
         already_finished: Vec::new(),
+        events,
+        out_of_reach: is_erasure.then_some(OUT_OF_REACH),
         to: match change {
             Change::Reschedule(time) => Some(time.max(selection.moment)),
             _ => None,
         },
     };
-    if !dry_run && count > 0 {
+    // Events, keys and audit details may match an erasure even if no task does.
+    if !dry_run && (count > 0 || is_erasure) {
         let changed = AtomicU64::new(0);
         let outcome = database
             .change(change, selection, signature, |batch| {
@@ -193,7 +222,8 @@ async fn apply(
                 &format!("; at least {} of {count} tasks were changed", changed.into_inner());
             failure
         })?;
-        (answer.changed, answer.locked) = (outcome.tasks, outcome.locked);
+        (answer.changed, answer.locked, answer.events) =
+            (outcome.tasks, outcome.locked, outcome.events);
         answer.already_finished = outcome.already_finished;
     } else if matches!(change, Change::Cancel) {
         answer.already_finished = database.finished_among(&selection.filter.id).await?;
@@ -208,8 +238,9 @@ async fn cancel(
     mut database: Database,
     Input(request): Input<BulkRequest>,
 ) -> Answer<BulkAnswer> {
-    let selection =
-        request.select(|filter| filter, &mut database).await?.to_cancel(request.descendants);
+    let selection = request
+        .preview(identity, |tasks| Ok(tasks.to_cancel(request.descendants)), &mut database)
+        .await?;
     apply(Change::Cancel, selection, request.dry_run, &signature, database).await
 }
 
@@ -221,7 +252,7 @@ async fn reschedule(
     Input(request): Input<RescheduleRequest>,
 ) -> Answer<BulkAnswer> {
     let to = request.to.ok_or(Failure::invalid("to: say when the tasks should run"))?;
-    let selection = request.select(Filter::pending, &mut database).await?;
+    let selection = request.preview(Filter::pending, Ok, &mut database).await?;
     apply(Change::Reschedule(to), selection, request.dry_run, &signature, database).await
 }
 
@@ -233,7 +264,7 @@ async fn prioritize(
     Input(request): Input<PrioritizeRequest>,
 ) -> Answer<BulkAnswer> {
     let to = request.to.ok_or(Failure::invalid("to: say which priority the tasks should have"))?;
-    let selection = request.select(Filter::pending, &mut database).await?;
+    let selection = request.preview(Filter::pending, Ok, &mut database).await?;
     apply(Change::Prioritize(to), selection, request.dry_run, &signature, database).await
 }
 
@@ -247,8 +278,19 @@ async fn discard(
     if request.descendants {
         return Err(Failure::invalid("descendants: only a cancel takes them"));
     }
-    let selection = request.select(Filter::dead, &mut database).await?;
+    let selection = request.preview(Filter::dead, Ok, &mut database).await?;
     apply(Change::Discard, selection, request.dry_run, &signature, database).await
+}
+
+/// Remove all data of tasks, their descendants and their events; the filter must not be empty
+#[utoipa::path(post, path = "/tasks/erase", request_body = EraseRequest, responses((status = OK, body = BulkAnswer)))]
+async fn erase(
+    signature: Signature,
+    mut database: Database,
+    Input(request): Input<EraseRequest>,
+) -> Answer<BulkAnswer> {
+    let selection = request.preview(identity, Selection::to_erase, &mut database).await?;
+    apply(Change::Erase, selection, request.dry_run, &signature, database).await
 }
 
 /// Start a guarded replay of dead tasks, which relays carry out
@@ -267,8 +309,8 @@ async fn replay(
     if payload.is_some() && request.filter.id.len() != 1 {
         return Err(Failure::invalid("payload: it corrects one task; name that by its id"));
     }
-    let selection = request.select(Filter::dead, &mut database).await?.without_expired();
-    let Preview { count, groups, expired, followed_up } = database.preview(&selection).await?;
+    let (selection, Preview { count, groups, expired, followed_up, .. }) =
+        request.preview(Filter::dead, |tasks| Ok(tasks.without_expired()), &mut database).await?;
     let ReplayRequest { dry_run, guards, to_queue, .. } = request;
 
     let mut replay = None;

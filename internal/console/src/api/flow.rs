@@ -1,5 +1,7 @@
 //! Pauses and limits of queues, kinds, and limits that several kinds share.
 
+use std::time::Duration;
+
 use axum::{Json, extract::State, http::StatusCode};
 use postrider_admin::{
     audit::Signature,
@@ -48,6 +50,10 @@ fn up_to<'de, const MAX: i32, D: Deserializer<'de>>(
 
 fn rate<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Option<f64>>, D::Error> {
     fields::rate(input).map(Some)
+}
+
+fn length<'de, D: Deserializer<'de>>(input: D) -> Result<Option<Option<Duration>>, D::Error> {
+    fields::duration(input).map(Some)
 }
 
 /// serde cannot refuse unknown fields beside flattened ones.
@@ -114,6 +120,16 @@ settings!(KindSettings {
     breaker: Option<bool>,
     dead_holds_key: Option<bool>,
     announce_dead: Option<bool>,
+    /// How long its finished tasks stay. By default, as long as relays keep all others.
+    #[serde(deserialize_with = "length")]
+    #[schema(value_type = Option<String>, example = "1h")]
+    retention: Option<Option<Duration>>,
+    /// How long its dead tasks stay. By default, for good.
+    #[serde(deserialize_with = "length")]
+    #[schema(value_type = Option<String>, example = "30d")]
+    dead_retention: Option<Option<Duration>>,
+    /// Drop a task's payload as it succeeds.
+    drop_payload: Option<bool>,
 });
 settings!(LimitSettings {
     /// All the kinds that share it.
@@ -225,8 +241,13 @@ async fn change_kind(
     database: Database,
     Input(new): Input<KindSettings>,
 ) -> Done {
-    let changes =
-        new.limits().with("has_breaker", new.breaker).with("dead_holds_key", new.dead_holds_key);
+    let changes = new
+        .limits()
+        .with("has_breaker", new.breaker)
+        .with("dead_holds_key", new.dead_holds_key)
+        .with_length("retention", new.retention)
+        .with_length("dead_retention", new.dead_retention)
+        .with("drops_payload", new.drop_payload);
     change(
         Scope::Kind,
         &name,

@@ -1,12 +1,15 @@
 //! Queues, kinds and shared limits, with their settings.
 
+use super::tasks::ENCRYPT_CHOICE;
 use maud::{Markup, html};
+use postrider_admin::format::length;
 use postrider_admin::{
     format::rate,
     kind_defaults::KindDefaults,
     limits::{Limit, Scope, TenantLimits},
     queues::Queue,
 };
+use serde_json::json;
 
 use super::{
     form::{Field, Form, Kind, field, pause_or_resume},
@@ -85,7 +88,7 @@ fn limits_of(limit: Option<&Limit>) -> Vec<Field<'static>> {
     )
 }
 
-fn default_fields(defaults: &KindDefaults) -> [Field<'static>; 8] {
+fn default_fields(defaults: &KindDefaults) -> [Field<'static>; 9] {
     [
         field("queue", "Queue", Kind::Text).value(defaults.queue.as_ref()).hint("default"),
         field("max_attempts", "Most attempts", Kind::Number)
@@ -101,6 +104,9 @@ fn default_fields(defaults: &KindDefaults) -> [Field<'static>; 8] {
         field("jitter", "Jitter", Kind::Decimal).value(defaults.jitter).hint("0.5"),
         field("priority", "Priority", Kind::Number).value(defaults.priority).hint("3"),
         field("on_dead", "Kind that follows a death", Kind::Text).value(defaults.on_dead.as_ref()),
+        field("encrypt", "Encrypt", ENCRYPT_CHOICE).hint("nothing").value(
+            defaults.encrypt.map(|what| json!(what).as_str().unwrap_or_default().replace('_', "-")),
+        ),
     ]
 }
 
@@ -112,6 +118,13 @@ fn kind_fields(limit: Option<&Limit>) -> Vec<Field<'static>> {
         check("breaker", "Circuit breaker", |limit| limit.breaker.is_some()),
         check("dead_holds_key", "A dead task holds its ordering key", |limit| limit.dead_holds_key),
         check("announce_dead", "Announce dead tasks", |limit| limit.announce_dead),
+        check("drop_payload", "Drop the payload at success", |limit| limit.drop_payload),
+        field("retention", "Keep finished tasks for", Kind::Text)
+            .hint("as relays do")
+            .value(limit.and_then(|limit| limit.retention_seconds).map(length)),
+        field("dead_retention", "Keep dead tasks for", Kind::Text)
+            .hint("for good")
+            .value(limit.and_then(|limit| limit.dead_retention_seconds).map(length)),
     ];
     limits_of(limit).into_iter().chain(switches).collect()
 }
@@ -208,6 +221,7 @@ fn gate_row(view: &View, limit: &Limit) -> Vec<Markup> {
         @if limit.dead_holds_key { (badge("dead holds key")) " " }
         @if limit.announce_dead { (badge("announces dead")) " " }
         @if let Some(defaults) = limit.defaults.describe() { (defaults) }
+        @if let Some(retention) = limit.describe_retention() { " keeps " (retention) }
     };
     cells![
         name,

@@ -72,6 +72,7 @@ fn changes(task: &Task) -> Markup {
             (dead::replay("Replay this task", &filter).explained("If you correct the payload, the old one is kept.")
                 .with([field("payload", "Payload", Kind::Json).value(task.payload.as_ref()).required().only_if_changed()]))
         }
+        @if task.erased_at.is_none() { (tasks::erase("Erase this task", &filter)) }
     }
 }
 
@@ -101,6 +102,7 @@ fn description(timeline: &Timeline) -> Markup {
         ("Planned for", timeline.planned_for().map(exactly)),
         ("Due", timeline.due_at().map(when)),
         ("Finished", task.finished_at.map(exactly)),
+        ("Erased", task.erased_at.map(exactly)),
         ("Expires", task.expires_at.map(exactly)),
         ("Key", search("key", &task.key)),
         ("Ordering key", search("ordering_key", &task.ordering_key)),

@@ -16,6 +16,8 @@ use crate::{
     state::Console,
 };
 
+pub(super) const ENCRYPT_CHOICE: Kind = Kind::Choice(&["", "data", "data-and-errors"]);
+
 pub(super) async fn find(State(console): State<Console>, view: View) -> Redirect {
     let text = view.value("text").unwrap_or_default().trim();
     let page = values::id(text)
@@ -37,6 +39,7 @@ pub(super) async fn page(
             (prioritize("Prioritize the pending tasks that match", &filter).previewing("task"))
             (cancel("Cancel the unfinished tasks that match", &filter).previewing("task"))
         }
+        @if view.is_filtered() { (erase("Erase the tasks that match", &filter)) }
         (enqueue())
     };
     let if_empty = match view.is_filtered() {
@@ -82,6 +85,11 @@ pub(super) fn cancel(title: &str, filter: &Value) -> Form {
     form.explained("A pending task never runs, and a running one is told to stop.")
 }
 
+pub(super) fn erase(title: &str, filter: &Value) -> Form {
+    let form = Form::new("Erase", title, "POST tasks/erase").fixed("filter", filter).dangerous();
+    form.previewing("task").explained("Their data goes for good, with that of their descendants and events. Unfinished ones are cancelled, and no undo runs.")
+}
+
 fn enqueue() -> Form {
     Form::new("Enqueue", "Enqueue a task", "POST tasks").primary().then("tasks/{id}").with([
         field("kind", "Kind", Kind::Text).required(),
@@ -93,5 +101,6 @@ fn enqueue() -> Form {
         field("scheduled_at", "Not before", Kind::Text).hint("2027-03-14T07:00Z"),
         field("max_attempts", "Most attempts", Kind::Number).hint("25"),
         field("timeout", "Timeout", Kind::Text).hint("5m"),
+        field("encrypt", "Encrypt", ENCRYPT_CHOICE).hint("as its kind says"),
     ])
 }

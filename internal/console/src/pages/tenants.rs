@@ -74,6 +74,7 @@ fn row(view: &View, tenant: &Tenant) -> Vec<Markup> {
             html! { .actions {
                 (switch.fixed("name", &json!(name)))
                 (weigh("Weigh", tenant.weight).fixed("name", &json!(name)))
+                (super::tasks::erase("Erase a tenant", &json!({ "tenant": name })))
             } },
         ),
         None => (html! { span.muted { "no tenant" } }, html! {}),

@@ -13,6 +13,7 @@ mod connections;
 mod database_faults;
 mod debounce;
 mod delivery;
+mod encryption;
 mod fan_out;
 mod handler_faults;
 mod isolation;

@@ -206,6 +206,23 @@ async fn an_upgrade_under_restricted_roles_needs_no_new_grants() -> Result<()> {
     upgrade_under_load(true).await
 }
 
+#[tokio::test]
+async fn its_workers_never_get_an_encrypted_task() -> Result<()> {
+    crate::encryption::install_keys()?;
+    let upgrade = Upgrade { bed: Bed::new().await?, is_restricted: false };
+    let bed = &upgrade.bed;
+    let _relay = upgrade.start_new("relay", "relay").await?;
+    let _worker = start(&mut upgrade.old("postrider", "worker", "work --handler k=true")?).await?;
+    let task = || postrider_producer::NewTask::untyped("k", &());
+    let encrypted = || task().encrypt(postrider_producer::Encrypt::Data);
+    // A tenant's task comes from a ready set, and any other by its ticket.
+    bed.enqueue_all([encrypted(), encrypted().tenant("ann"), task(), task().tenant("ann")]).await?;
+    bed.until_succeeded(2).await?;
+    bed.until_count("postrider.tasks where state = 'pending' and last_error_code = 'missing_key' and attempt = 0", 2).await?;
+    assert_eq!(bed.count("postrider.attempts").await?, 2);
+    Ok(())
+}
+
 fn words(line: &str) -> impl Iterator<Item = &str> {
     line.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }

@@ -1,0 +1,4 @@
+create table _preview (
+    as_of timestamptz primary key,
+    task_ids uuid[] not null
+);
