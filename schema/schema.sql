@@ -623,10 +623,11 @@ CREATE INDEX _permit_tenant ON _permit USING btree (gate_id, tenant) WHERE tenan
 
 create table _preview (
     as_of timestamp with time zone not null,
-    task_ids uuid[] not null,
+    task_ids uuid[],
     constraint _preview_pkey PRIMARY KEY (as_of)
 );
 comment on table _preview is 'The tasks that the API''s recent dry runs have shown.';
+CREATE INDEX _preview_kept ON _preview USING btree (as_of) WHERE task_ids IS NOT NULL;
 
 create table _prune_mark (
     rule text not null,
@@ -718,6 +719,7 @@ create table _replay (
     pace double precision not null default 0,
     stepped_at timestamp with time zone not null,
     requeued bigint not null default 0,
+    retried_ids uuid[] not null default '{}'::uuid[],
     constraint _replay_pkey PRIMARY KEY (id),
     constraint flight_is_bounded CHECK (most_in_flight >= 1 AND most_in_flight <= 10000),
     constraint rate_is_positive CHECK (rate > 0::double precision),
@@ -736,6 +738,14 @@ create table _replay_task (
     constraint _replay_task_pkey PRIMARY KEY (replay_id, place)
 );
 comment on table _replay_task is 'The tasks that a replay has yet to take, in order.';
+
+create table _request (
+    id text not null,
+    at timestamp with time zone not null,
+    constraint _request_pkey PRIMARY KEY (id)
+);
+comment on table _request is 'The idempotency keys of the changes that the API has lately made.';
+CREATE INDEX _request_age ON _request USING btree (at);
 
 create table _run (
     id uuid not null,

@@ -9,7 +9,7 @@ program_of() {
     postgres) echo initdb ;;
     rabbitmq) echo rabbitmq-server ;;
     jaeger) echo jaeger-all-in-one ;;
-    pgbouncer | prometheus | chromium) echo "$1" ;;
+    pgbouncer | prometheus | chromium | nginx) echo "$1" ;;
   esac
 }
 
@@ -95,7 +95,7 @@ from_debian() {
   case $1 in
     postgres) package=postgresql ;;
     rabbitmq) package=rabbitmq-server ;;
-    pgbouncer | prometheus | chromium) package=$1 ;;
+    pgbouncer | prometheus | chromium | nginx) package=$1 ;;
     *) return 1 ;;
   esac
   command -v dpkg >/dev/null || return 1
@@ -155,11 +155,11 @@ put_first() {
 
 # Runs Python with the tests' independent clients: of AMQP, encryption, a browser and the HTTP API.
 python_with_clients() {
-  local target=$TOOLS_DIR/python-clients-3
+  local target=$TOOLS_DIR/python-clients-4
   create_home_dir
   install_once "$target" python3 -m pip install --no-compile --target "$target" \
     pika==1.3.2 pynacl==1.6.0 playwright==1.66.1 schemathesis==4.32.5 'psycopg[binary]==3.3.11' \
-    standardwebhooks==1.4.2 || fail "cannot install the tests' clients with pip"
+    standardwebhooks==1.4.2 axe-playwright-python==0.1.8 || fail "cannot install the tests' clients with pip"
   PYTHONPATH=$target PYTHONPYCACHEPREFIX=$target/compiled exec python3 "$@"
 }
 
@@ -168,5 +168,7 @@ python_with_chromium() {
   create_home_dir
   folder=$(locate chromium) || fail "cannot find or install Chromium: put chromium on PATH"
   put_first chromium "$folder"
+  folder=$(locate nginx) || fail "cannot find or install nginx: put it on PATH"
+  put_first nginx "$folder"
   python_with_clients "$@"
 }

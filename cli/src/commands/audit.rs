@@ -1,7 +1,7 @@
 use anyhow::Result;
-use chrono::{DateTime, Utc};
+
 use clap::{Args, value_parser};
-use postrider_admin::{audit::Action, cut_page, format::instant, values};
+use postrider_admin::{audit::Action, audit::ActionFilter, cut_page, format::instant};
 
 use crate::{
     output::{note, print_json, print_table},
@@ -10,9 +10,8 @@ use crate::{
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// Actions at or after this: a time, a date (UTC) or a duration ago
-    #[arg(long, value_parser = values::past_time, value_name = "WHEN")]
-    since: Option<DateTime<Utc>>,
+    #[command(flatten)]
+    filter: ActionFilter,
     /// The most actions to list
     #[arg(long, value_name = "N", default_value_t = 100, value_parser = value_parser!(u32).range(1..=100_000))]
     limit: u32,
@@ -24,7 +23,7 @@ pub(crate) struct Arguments {
 impl Arguments {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let mut actions =
-            settings.admin().await?.actions(self.after, self.since, self.limit + 1).await?;
+            settings.admin().await?.actions(self.after, &self.filter, self.limit + 1).await?;
         let has_more = cut_page(&mut actions, self.limit);
         if settings.json {
             print_json(&actions)?;

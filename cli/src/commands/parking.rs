@@ -1,13 +1,13 @@
 use anyhow::Result;
-use chrono::{DateTime, Utc};
+
 use clap::{Subcommand, value_parser};
 use postrider_admin::{
     audit::Signature,
     format::{count, instant},
+    parking::{ParkedMessage, Parking},
     values,
 };
-use postrider_broker::Parked;
-use serde::Serialize;
+
 use serde_json::json;
 
 use crate::{
@@ -53,41 +53,32 @@ pub(crate) enum Command {
     },
 }
 
-#[derive(Serialize)]
-struct Message {
-    parked_at: Option<DateTime<Utc>>,
-    routing_key: String,
-    subscription: Option<String>,
-    reason: String,
-    bytes: usize,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    payload: Option<String>,
-}
-
 impl Command {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let (broker, mut admin) = (settings.broker()?, settings.admin().await?);
-        let inspector = admin.inspector(&broker).await?;
-        let parked = u64::from(inspector.parked_count().await?);
         match self {
             Self::List { limit, payload } => {
-                list(inspector.parked(limit.into()).await?, payload, settings)?;
-                if parked > limit.into() {
-                    note(format!("There are {parked} in all; raise --limit."));
+                let Parking { count, items } = admin.parked(&broker, limit, payload).await?;
+                list(items, payload, settings)?;
+                if count > limit.into() {
+                    note(format!("There are {count} in all; raise --limit."));
                 }
                 Ok(())
             }
             Self::Retry { subscription, signature, .. } => {
-                let detail = json!({ "messages": parked, "subscription": subscription });
-                admin.record_action(&signature, "parking retry", detail).await?;
-                let retried = u64::from(inspector.retry_parked(subscription.as_deref()).await?);
-                inspector.close().await;
+                let sent = admin.retry_parked(&broker, subscription.as_deref(), &signature).await?;
                 if settings.json {
-                    return print_json(&json!({ "count": parked, "retried": retried }));
+                    return print_json(&sent);
                 }
-                print_line(format!("Sent {retried} of {} back.", count(parked, "parked message")))
+                print_line(format!(
+                    "Sent {} of {} back.",
+                    sent.retried,
+                    count(sent.count, "parked message")
+                ))
             }
             Self::Purge { dry_run, yes, signature } => {
+                let inspector = admin.inspector(&broker).await?;
+                let parked = u64::from(inspector.parked_count().await?);
                 let mut purged = 0;
                 if !dry_run && parked > 0 {
                     if !yes {
@@ -113,27 +104,21 @@ impl Command {
     }
 }
 
-fn list(parked: Vec<Parked>, with_payload: bool, settings: &Settings) -> Result<()> {
-    let read = |Parked { routing_key, subscription, reason, at, body }| Message {
-        parked_at: at.and_then(|seconds| DateTime::from_timestamp(seconds as i64, 0)),
-        routing_key,
-        subscription,
-        reason,
-        bytes: body.len(),
-        payload: with_payload.then(|| String::from_utf8_lossy(&body).into_owned()),
-    };
-    let messages: Vec<_> = parked.into_iter().map(read).collect();
+fn list(messages: Vec<ParkedMessage>, with_payload: bool, settings: &Settings) -> Result<()> {
     if settings.json {
         return print_json(&messages);
     } else if messages.is_empty() {
         note("Nothing is parked.");
         return Ok(());
     }
-    let row = |Message { parked_at, routing_key, subscription, reason, bytes, payload }| {
-        let from = subscription
-            .map_or(format!("queue {routing_key}"), |name| format!("subscription {name}"));
-        let cells = [parked_at.map(instant).unwrap_or_default(), from, bytes.to_string(), reason];
-        cells.into_iter().chain(payload).collect()
+    let row = |message: ParkedMessage| {
+        let cells = [
+            message.parked_at.map(instant).unwrap_or_default(),
+            message.source(),
+            message.bytes.to_string(),
+            message.reason,
+        ];
+        cells.into_iter().chain(message.payload).collect()
     };
     let header = ["PARKED", "FROM", "BYTES", "REASON", "PAYLOAD"];
     print_table(&header[..header.len() - usize::from(!with_payload)], messages.into_iter().map(row))

@@ -74,6 +74,9 @@ impl Arguments {
         );
 
         let mut replay = None;
+        for warning in admin.replay_warnings(&preview.groups, correction.queue.as_deref()).await? {
+            note(format!("Warning: {warning}"));
+        }
         if bulk.agree(&preview, "dead", &deed, settings)? {
             let started =
                 admin.start_replay(&selection, &correction, guards, &bulk.signature).await?;

@@ -105,7 +105,7 @@ pub(crate) struct Backfill {
 impl Backfill {
     pub(super) async fn run(self, settings: &Settings) -> Result<()> {
         let (mut admin, Target { name, signature }) = (settings.admin().await?, &self.target);
-        let windows = admin.past_windows(name, self.since, self.until).await?;
+        let windows = admin.past_windows(name, self.since, self.until, None).await?;
         let period = windows
             .first()
             .zip(windows.last())
@@ -137,9 +137,9 @@ fn print(runs: &[Run]) -> Result<()> {
             run.id.to_string(),
             or_dash(run.schedule.as_ref()),
             run.cause.clone(),
-            run.reason
-                .as_ref()
-                .map_or(run.state.clone(), |reason| format!("{} ({reason})", run.state)),
+            run.reason.as_ref().map_or(run.overall_state().to_owned(), |reason| {
+                format!("{} ({reason})", run.state)
+            }),
             or_dash(
                 run.window_start.zip(run.window_end).map(window).or(run.instant.map(plain_instant)),
             ),

@@ -189,7 +189,7 @@ fn print(schedules: &[Schedule]) -> Result<()> {
             or_dash(settings.tz.as_ref()),
             settings.kind.clone(),
             record.next_at.map_or((*state).to_owned(), plain_instant),
-            or_dash(record.last_run.as_ref().map(|run| &run.state)),
+            or_dash(record.last_run.as_ref().map(|run| run.overall_state())),
             or_dash(success.map(|success| plain_instant(success.at))),
             or_dash(success.map(|success| window((success.window_start, success.window_end)))),
         ]

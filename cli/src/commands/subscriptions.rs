@@ -64,13 +64,8 @@ impl Command {
                 if settings.json { print_json(&subscriptions) } else { print(&subscriptions) }
             }
             Self::Remove { target: Target { name, signature }, yes } => {
-                if !yes
-                    && let waiting @ 1.. = admin.events_waiting_for(&name, broker.as_ref()).await?
-                {
-                    confirm(&format!(
-                        "Remove {name}, and lose the {} in its queue?",
-                        count(waiting, "event")
-                    ))?;
+                if !yes && let Some(loss) = admin.loss_of_removing(&name, broker.as_ref()).await? {
+                    confirm(&format!("Remove {name}, though {loss}?"))?;
                 }
                 match admin.remove_subscription(&name, broker.as_ref(), &signature).await? {
                     messages if settings.json => {

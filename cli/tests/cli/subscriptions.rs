@@ -69,7 +69,9 @@ async fn events_wait_in_the_broker_while_their_queue_is_full() -> Result<()> {
     assert_eq!(bed.count("postrider.tasks").await?, 1);
     relay.until_metric(r#"postrider_queue_full{queue="default"}"#, 1.0).await?;
     relay.until_metric(r#"postrider_subscription_waiting{subscription="s"}"#, 100.0).await?;
-    postrider(&bed, "subscriptions remove s").fails(2, "lose the 100 events").await?;
+    postrider(&bed, "subscriptions remove s")
+        .fails(2, "100 events in its queue would be lost")
+        .await?;
 
     postrider(&bed, "queues unset default").text().await?;
     bed.publish("t", 1..=1, ", routing_key => 'nobody'").await?;

@@ -7,11 +7,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::QueryBuilder;
 use utoipa::ToSchema;
 
-use crate::{Admin, filter::Filter};
-
-/// An error's last line, where programs put the cause, with `#` for ids, addresses and numbers.
-const MASKED_ERROR: &str = r"regexp_replace(left(btrim(split_part(rtrim(error, E' \r\n'), E'\n', -1)), 200),
-    '[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[\w.+-]+@[\w.-]+|\m\w*\d\w*(\.\d+)*', '#', 'gi')";
+use crate::{Admin, error_line::masked_message, filter::Filter};
 
 #[derive(Clone, Copy, Default, Deserialize, PartialEq, ToSchema, ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -44,8 +40,8 @@ impl Admin {
         limit: u32,
     ) -> Result<Vec<Cause>> {
         let (message, groups) = match grouping {
-            Grouping::Code => ("min(left(error, 200))", "1, 2"),
-            Grouping::Message => (MASKED_ERROR, "1, 2, 3"),
+            Grouping::Code => ("min(left(error, 200))".to_owned(), "1, 2"),
+            Grouping::Message => (masked_message("error"), "1, 2, 3"),
         };
         let mut query = QueryBuilder::new(format!(
             "select to_json(c)::text from (

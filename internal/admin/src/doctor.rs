@@ -6,6 +6,7 @@ mod fleet;
 mod flow;
 mod order;
 mod personal_data;
+mod replays;
 mod schedules;
 mod work;
 mod workflows;
@@ -165,6 +166,7 @@ impl Admin {
         findings.extend(personal_data::diagnose(self).await?);
         findings.extend(order::diagnose(self, patience).await?);
         findings.extend(work::diagnose(&facts, &findings));
+        findings.extend(replays::diagnose(self).await?);
         findings.extend(facts.schedules.iter().map(schedules::diagnose));
         findings.extend(facts.survey.stepped_schedules.iter().filter_map(schedules::misleading));
         findings.extend(events::diagnose(self, patience).await?);

@@ -16,12 +16,23 @@ use crate::{
 const DATA_EXCEPTION_CLASS: &str = "22";
 
 const ENQUEUE_ALL: &str =
-    "select holder, full_queue from postrider._enqueue_tasks($1::text::jsonb)";
+    "select holder, replaced, full_queue from postrider._enqueue_tasks($1::text::jsonb)";
 
 /// A task of a file, as [`TaskInput::to_record`] gives it, and where it starts.
 pub struct FileTask {
     pub line: usize,
     pub record: String,
+}
+
+#[derive(serde::Serialize, utoipa::ToSchema)]
+#[schema(as = Enqueued)]
+pub struct Written {
+    /// Of the new task, or of the one that holds its key.
+    id: Uuid,
+    /// Whether another task holds the key, so that none was added.
+    duplicate: bool,
+    /// Whether that task was overwritten.
+    replaced: bool,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -57,23 +68,24 @@ pub async fn enqueue_one(pool: &PgPool, task: NewTask, parent: Option<Uuid>) -> 
 }
 
 impl Admin {
-    /// Returns its id, or that of the task which holds its key.
+    /// Its answer has the task's id, or that of the task which holds its key.
     pub async fn enqueue_signed(
         &mut self,
         task: &TaskInput,
         signature: &Signature,
-    ) -> Result<Uuid> {
+    ) -> Result<Written> {
         self.session.begin().await?;
         let id = Uuid::now_v7();
-        let id = self.write_tasks(&[&task.to_record(id)?]).await?.pop().unwrap_or(id);
+        let holder = self.write_tasks(&[&task.to_record(id)?]).await?.pop();
+        let written = holder.unwrap_or(Written { id, duplicate: false, replaced: false });
         self.write_action(
             signature,
             "enqueue",
-            json!({ "id": id, "kind": task.kind, "queue": task.queue }),
+            json!({ "id": written.id, "kind": task.kind, "queue": task.queue, "duplicate": written.duplicate.then_some(true) }),
         )
         .await?;
         self.session.commit().await?;
-        Ok(id)
+        Ok(written)
     }
 
     /// Starts the one transaction that a file goes in. Dropping the `Admin` rolls it back.
@@ -115,7 +127,7 @@ impl Admin {
     }
 
     /// Returns the holder of each key that was taken already.
-    async fn write_tasks(&mut self, records: &[&str]) -> Result<Vec<Uuid>> {
+    async fn write_tasks(&mut self, records: &[&str]) -> Result<Vec<Written>> {
         let mut sealed = Vec::with_capacity(records.len());
         for record in records {
             sealed.push(self.seal_record(record).await?);
@@ -127,7 +139,11 @@ impl Admin {
                 self.session.abandon();
                 return Err(QueueFull(queue).into());
             }
-            holders.push(row.try_get("holder")?);
+            holders.push(Written {
+                id: row.try_get("holder")?,
+                duplicate: true,
+                replaced: row.try_get("replaced")?,
+            });
         }
         Ok(holders)
     }

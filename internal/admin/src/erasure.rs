@@ -31,6 +31,14 @@ struct Progress {
     is_finished: bool,
 }
 
+#[derive(Deserialize)]
+pub struct OpenErasure {
+    pub id: i64,
+    /// In seconds.
+    pub age: f64,
+    pub remaining: u64,
+}
+
 impl Selection {
     /// All tasks that match and are not erased yet, in any state.
     pub fn to_erase(self) -> Result<Self> {
@@ -54,6 +62,14 @@ impl Selection {
 }
 
 impl Admin {
+    /// The ten oldest that have not ended.
+    pub async fn open_erasures(&mut self) -> Result<Vec<OpenErasure>> {
+        self.fetch(sqlx::query(
+            "select to_json(e)::text from postrider._open_erasures() e limit 10",
+        ))
+        .await
+    }
+
     pub(crate) async fn preview_erasure(
         &mut self,
         selection: &Selection,
@@ -84,7 +100,10 @@ impl Admin {
         let begin = sqlx::query("select postrider._begin_erasure($1, $2, $3::jsonb, $4)");
         let begin = begin.bind(signature.actor()).bind(&signature.reason);
         let begin = begin.bind(selection.erasure_filter()?).bind(matching);
+        self.session.begin().await?;
+        self.claim_request(signature).await?;
         let erasure: i64 = self.session.fetch_one(begin).await?.try_get(0)?;
+        self.session.commit().await?;
 
         let (mut erased, mut advanced_at) = (0, Instant::now());
         loop {

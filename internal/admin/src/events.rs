@@ -41,6 +41,13 @@ pub struct Retained {
     pub count: u64,
 }
 
+impl Retained {
+    /// With both ends included.
+    pub fn period(&self) -> (DateTime<Utc>, DateTime<Utc>) {
+        (self.after + TimeDelta::microseconds(1), self.until)
+    }
+}
+
 impl Admin {
     /// Those that wait, and then the latest that were published.
     pub async fn events(&mut self, limit: u32) -> Result<Vec<Event>> {

@@ -12,7 +12,10 @@ use sqlx::{Postgres, QueryBuilder};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-use crate::{fields, values};
+use crate::{
+    error_line::{NONE, masked_message},
+    fields, values,
+};
 
 /// Chooses tasks. A task must match every filter that is given.
 #[derive(Args, Clone, Default, Deserialize, ToSchema)]
@@ -73,7 +76,10 @@ pub struct Filter {
     /// Tasks whose last error or its code contains this, in any letter case
     #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
     error: Option<String>,
-    /// Tasks whose last error has exactly this code
+    /// Tasks whose last error reads so in `dead summary --by message`, or (none)
+    #[arg(long, value_name = "TEXT", value_parser = NonEmptyStringValueParser::new())]
+    message: Option<String>,
+    /// Tasks whose last error has exactly this code, or (none)
     #[arg(long, value_name = "CODE")]
     error_code: Option<String>,
     /// Finished or, if unfinished, created at or after this: a time or date (UTC), or a duration ago
@@ -138,6 +144,7 @@ impl Filter {
             "run": self.run,
             "error": self.error,
             "error_code": self.error_code,
+        "message": self.message,
             "since": self.since,
             "until": self.until,
             "late": self.late.map(|late| humantime::format_duration(late).to_string()),
@@ -169,6 +176,10 @@ impl Filter {
     /// Whether `containing` is given, but is in every object or array.
     pub(crate) fn contains_anything(&self) -> bool {
         matches!(self.containing.as_deref(), Some("{}" | "[]"))
+    }
+
+    pub fn of_kind(kind: &str) -> Self {
+        Self { kind: Some(kind.to_owned()), ..Self::default() }
     }
 
     pub fn of_task(id: Uuid) -> Self {
@@ -218,12 +229,19 @@ impl Filter {
             ("correlation_id", &self.correlation_id),
             ("schedule", &self.schedule),
             ("subscription", &self.subscription),
-            ("last_error_code", &self.error_code),
         ];
         for (column, value) in exact {
             if let Some(value) = value {
                 query.push(format_args!(" and {column} = ")).push_bind(value);
             }
+        }
+        match self.error_code.as_deref() {
+            Some(NONE) => _ = query.push(" and last_error_code is null"),
+            Some(code) => _ = query.push(" and last_error_code = ").push_bind(code),
+            None => {}
+        }
+        if let Some(message) = &self.message {
+            push_message(query, message);
         }
         if let Some(text) = &self.error {
             push_error_search(query, text);
@@ -238,11 +256,28 @@ impl Filter {
     }
 }
 
+fn push_message(query: &mut QueryBuilder<Postgres>, message: &str) {
+    // Masking is slow, so most other errors are ruled out by their text first.
+    if ![NONE, "(encrypted)"].contains(&message) {
+        query
+            .push(" and last_error like ")
+            .push_bind(format!("%{}%", literally(message).replace('#', "%")));
+    }
+    // The planner would take a bare equality for rare, and mask every error to fill one page.
+    query
+        .push(format_args!(" and case coalesce({}, '{NONE}') when ", masked_message("last_error")));
+    query.push_bind(message).push(" then true else false end");
+}
+
+/// As a pattern of `like` that matches only itself.
+fn literally(text: &str) -> String {
+    text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_")
+}
+
 /// With `ilike` on plain columns, the planner can tell a rare text from a common one, and reads
 /// whole tables in parallel for it.
 fn push_error_search(query: &mut QueryBuilder<Postgres>, text: &str) {
-    let pattern =
-        format!("%{}%", text.replace('\\', r"\\").replace('%', r"\%").replace('_', r"\_"));
+    let pattern = format!("%{}%", literally(text));
     // Folding only ASCII is faster.
     let collation = if text.is_ascii() { r#"collate "C""# } else { "" };
     // An error is shown as "code: message", so a text with a colon may span both.

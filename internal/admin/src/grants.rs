@@ -90,7 +90,10 @@ const VIEW: &[&str] = &[
     "_window_start",
     "_flow",
     "_survey",
-    "_actions",
+    "_find_actions",
+    "_ids_ending_with",
+    "_replay_standing",
+    "_halted_replays",
     "_actions_on",
     "_notes",
     "_replays",
@@ -116,7 +119,14 @@ const VIEW_FLEET: &[&str] = &[
     "_events",
     "_count_events",
 ];
-const OPERATE: &[&str] = &["_record_action", "_old_payload", "_finished_settings"];
+const OPERATE: &[&str] = &[
+    "_record_action",
+    "_claim_request",
+    "_version_of",
+    "_expect_version",
+    "_old_payload",
+    "_finished_settings",
+];
 const STEER: &[&str] = &[
     "_set_queue",
     "_remove_queue",
@@ -158,7 +168,7 @@ const REPLAY: &[&str] = &["_start_replay", "_stop_replay", "_resume_replay"];
 const PRODUCE_1: &[&str] = &["_enqueue", "_enqueue_one", "_open_run", "_publish"];
 const WORK_1: &[&str] = &["_exchange", "_complete"];
 const MEASURE_1: &[&str] = &["_queues"];
-const VIEW_1: &[&str] = &["_gates"];
+const VIEW_1: &[&str] = &["_gates", "_actions"];
 const STEER_1: &[&str] = &["_set_gate"];
 
 /// The statements that give `grantee` a role's rights. No role may touch a table.

@@ -13,6 +13,7 @@ pub mod doctor;
 mod encryption;
 pub mod enqueue;
 pub mod erasure;
+pub mod error_line;
 pub mod events;
 pub mod export;
 pub mod fields;
@@ -24,12 +25,14 @@ mod input;
 pub mod kind_defaults;
 pub mod limits;
 pub mod outcome;
+pub mod parking;
 pub mod queues;
 pub mod replay;
 pub mod rotation;
 pub mod runs;
 pub mod schedule_input;
 pub mod schedules;
+pub mod search;
 pub mod selection;
 pub mod status;
 pub mod subscriptions;
@@ -112,7 +115,7 @@ impl Admin {
     }
 
     /// The time by the database's clock.
-    async fn now(&mut self) -> Result<DateTime<Utc>> {
+    pub async fn now(&mut self) -> Result<DateTime<Utc>> {
         Ok(self.session.fetch_one(sqlx::query("select clock_timestamp()")).await?.try_get(0)?)
     }
 

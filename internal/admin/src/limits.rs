@@ -69,6 +69,20 @@ pub struct Limit {
 }
 
 impl Limit {
+    /// Why it lets no task start now, or fewer than wait.
+    pub fn restraint(&self) -> Option<&'static str> {
+        let is_limited = self.global_concurrency.is_some()
+            || self.rate_per_second.is_some()
+            || self.tenants.describe().is_some();
+        match self.breaker.as_deref() {
+            _ if self.paused_at.is_some() => Some("paused"),
+            _ if self.held_until.is_some() => Some("throttled"),
+            Some("open") => Some("breaker open"),
+            Some("recovering") => Some("recovering"),
+            _ => (is_limited && self.waiting > 0).then_some("at its limit"),
+        }
+    }
+
     /// Such as "finished 1h, dead 30days".
     pub fn describe_retention(&self) -> Option<String> {
         let parts = [
@@ -198,6 +212,7 @@ impl Admin {
             changes.describe(scope.noun(), name),
         )
         .await?;
+        self.expect_version(signature, scope.noun(), name).await?;
         self.write_limit(scope, name, changes).await?;
         Ok(self.session.commit().await?)
     }

@@ -1,6 +1,6 @@
 //! Replays are records that relays carry out. `replay_step.sql` holds their guards.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use anyhow::{Result, bail};
 use chrono::{DateTime, Utc};
@@ -10,7 +10,13 @@ use serde_json::{Value, json};
 use sqlx::{Postgres, QueryBuilder, Row, postgres::PgArguments, query::Query};
 use utoipa::ToSchema;
 
-use crate::{Admin, Conflict, Missing, audit::Signature, fields, selection::Selection, values};
+use crate::{
+    Admin, Conflict, Missing,
+    audit::Signature,
+    fields,
+    selection::{Group, Selection},
+    values,
+};
 
 const REPLAYS: &str = "
     select to_json(r)::text from (
@@ -117,6 +123,16 @@ pub struct Replay {
     pub is_blocked: bool,
 }
 
+/// What is too costly to say of each replay in a list.
+#[derive(Deserialize, Serialize, ToSchema)]
+pub struct ReplayStanding {
+    /// Its filter and guards, as the audit trail has them.
+    pub covers: Option<Value>,
+    /// Of those that failed again, the ones that have attempts left.
+    pub retrying: u64,
+    pub waiting_reason: Option<String>,
+}
+
 impl Admin {
     pub async fn start_replay(
         &mut self,
@@ -166,6 +182,36 @@ impl Admin {
             .pop()
             .filter(|found| found.id == id)
             .ok_or_else(|| no_such_replay(id))?)
+    }
+
+    pub async fn replay_standing(&mut self, id: i64) -> Result<ReplayStanding> {
+        let read =
+            sqlx::query("select s::text from postrider._replay_standing($1) s where s is not null");
+        Ok(self.fetch(read.bind(id)).await?.pop().ok_or_else(|| no_such_replay(id))?)
+    }
+
+    /// Says where the tasks of a preview would wait for nothing.
+    pub async fn replay_warnings(
+        &mut self,
+        groups: &[Group],
+        to_queue: Option<&str>,
+    ) -> Result<Vec<String>> {
+        let known = self.queues().await?;
+        let targets: BTreeSet<_> =
+            groups.iter().map(|group| to_queue.unwrap_or(&group.queue)).collect();
+        let warning = |name: &str| match known.iter().find(|queue| queue.name == name) {
+            Some(queue) if queue.paused_at.is_some() => {
+                Some(format!("The queue {name} is paused, so its tasks would wait."))
+            }
+            Some(queue) if queue.workers > 0 => None,
+            Some(_) => {
+                Some(format!("The queue {name} has no worker now, so its tasks would wait."))
+            }
+            None => Some(format!(
+                "No worker has ever served a queue named {name}, so its tasks would be stranded."
+            )),
+        };
+        Ok(targets.into_iter().filter_map(warning).collect())
     }
 
     /// Tasks in flight go on.

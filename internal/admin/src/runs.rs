@@ -41,6 +41,20 @@ pub struct Run {
     pub dead: u32,
     pub cancelled: u32,
     pub then_id: Option<Uuid>,
+    /// The state of the task that follows the shards, once it has been enqueued.
+    pub then_state: Option<String>,
+}
+
+impl Run {
+    /// `state` tells of the shards. For people, a run is not over until the task that follows them is.
+    pub fn overall_state(&self) -> &str {
+        match self.then_state.as_deref() {
+            Some("pending" | "running") => "running",
+            Some("dead") => "failed",
+            Some("cancelled") => "cancelled",
+            _ => &self.state,
+        }
+    }
 }
 
 #[derive(Deserialize, Serialize, ToSchema)]
@@ -140,8 +154,10 @@ impl Admin {
         name: &str,
         since: DateTime<Utc>,
         until: Option<DateTime<Utc>>,
+        as_of: Option<DateTime<Utc>>,
     ) -> Result<Vec<Window>> {
         let (timetable, now) = (self.schedule(name).await?.timetable()?, self.now().await?);
+        let now = as_of.map_or(now, |as_of| as_of.min(now));
         let until = until.unwrap_or(now);
         ensure!(
             since < until,

@@ -38,6 +38,8 @@ pub struct Record {
     pub problem: Option<String>,
     /// Since the first instant that no success covers.
     pub overdue_seconds: f64,
+    /// Runs that wait for an earlier one. Removing the schedule cancels them.
+    pub waiting_runs: u64,
     pub last_success: Option<Success>,
     pub last_run: Option<Run>,
 }
@@ -194,6 +196,7 @@ impl Admin {
         self.begin_action(signature, action, detail).await?;
         let (now, mut applied) = (self.now().await?, Vec::new());
         for Checked { name, definition, payload, timetable } in schedules {
+            self.expect_version(signature, "schedule", name).await?;
             let (first, window_start) = timetable.first_window(now);
             let put =
                 sqlx::query("select postrider._put_schedule($1, $2, $3::jsonb, $4, $5)").bind(name);
@@ -202,7 +205,7 @@ impl Admin {
             let change: String = self.session.fetch_one(put).await?.try_get(0)?;
             if how == Put::Create && change != "added" {
                 self.session.abandon();
-                bail!(Conflict(format!("there is a schedule named {name} already")));
+                bail!(Conflict(format!("name: there is a schedule named {name} already")));
             }
             // A file may keep a schedule whose last instant has passed.
             if first.is_none() && change != "unchanged" {

@@ -11,6 +11,7 @@ use utoipa::ToSchema;
 use crate::{
     Admin, Missing, Usage,
     audit::Signature,
+    format::count,
     input::{field, length, task_settings, tidy},
     values,
 };
@@ -172,6 +173,7 @@ impl Admin {
         let detail =
             json!({ "subscription": name, "topics": settings.topics, "kind": settings.task.kind });
         self.begin_action(signature, "subscriptions add", detail).await?;
+        self.expect_version(signature, "subscription", &name).await?;
         let put = sqlx::query("select postrider._put_subscription($1, $2)")
             .bind(&name)
             .bind(Json(&settings));
@@ -219,17 +221,27 @@ impl Admin {
         Ok(moved)
     }
 
-    /// As the broker says or, failing that, as a relay last saw.
-    pub async fn events_waiting_for(
+    /// Says what removing it would lose, unless its queue is known to be empty. Only without a broker
+    /// does it go by what a relay last saw.
+    pub async fn loss_of_removing(
         &mut self,
         name: &str,
         broker: Option<&Endpoints>,
-    ) -> Result<u64> {
+    ) -> Result<Option<String>> {
         let subscription =
             self.subscriptions().await?.into_iter().find(|one| one.settings.name == name);
         let last_seen = subscription.ok_or_else(|| no_such_subscription(name))?.traffic.waiting;
-        let now = self.apply_to_broker(name, broker).await?.and_then(Result::ok);
-        Ok(now.map(u64::from).or(last_seen).unwrap_or_default())
+        let now = self.apply_to_broker(name, broker).await?;
+        Ok(match now.map_or(last_seen, |counted| counted.ok().map(u64::from)) {
+            Some(0) => None,
+            Some(waiting) => {
+                Some(format!("{} in its queue would be lost", count(waiting, "event")))
+            }
+            None => Some(
+                "the events in its queue cannot be counted now, and any there would be lost"
+                    .to_owned(),
+            ),
+        })
     }
 
     /// If the broker refuses, nothing is committed. If it cannot be reached, relays catch up later.

@@ -14,6 +14,8 @@ pub struct Worker {
     pub name: String,
     /// working, drained, blocked or silent.
     pub state: String,
+    /// Also while its state is blocked or silent.
+    pub is_drained: bool,
     pub host: String,
     /// As PostgreSQL sees it.
     pub address: Option<String>,

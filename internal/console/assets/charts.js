@@ -14,7 +14,8 @@ const rounded = (value) => Number(value.toPrecision(3)).toLocaleString("en");
 function duration(seconds) {
   if (seconds < 1) return seconds === 0 ? "0" : `${rounded(seconds * 1000)}ms`;
   if (seconds < 300) return `${rounded(seconds)}s`;
-  return seconds < 7200 ? `${rounded(seconds / 60)}m` : `${rounded(seconds / 3600)}h`;
+  if (seconds < 7200) return `${rounded(seconds / 60)}m`;
+  return seconds < 172_800 ? `${rounded(seconds / 3600)}h` : `${rounded(seconds / 86_400)}d`;
 }
 
 /** Each line is a label, a field and a colour. A slot without attempts has a rate, but no wait.
@@ -85,5 +86,5 @@ function drawAll() {
 
 drawAll();
 addEventListener("resize", drawAll);
-document.addEventListener("htmx:afterSwap", drawAll);
+document.addEventListener("refreshed", drawAll);
 matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);

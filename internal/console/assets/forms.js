@@ -1,189 +1,185 @@
-// Opens dialogs, and sends their forms to the API. The attributes come from pages/form.rs.
+// Opens dialogs, sends their forms to the API once, and says what came of it.
 
-/** @typedef {HTMLInputElement | HTMLSelectElement | HTMLTextAreaElement} Control */
-/** JSON texts by name. Payloads are never parsed and written again, which would round their numbers.
- * @typedef {Map<string, string | Body>} Body */
+import { clearMistakes, controlsOf, isChanged, showMistake } from "./fields.js";
+import { address, requestOf } from "./request.js";
+import { count, element, outcome, preview } from "./wording.js";
 
 const DEADLINE_MS = 600_000;
-const SHOWN_GROUPS = 8;
+/** Where a message waits for the next page. */
+const NEWS = "postrider-news";
 
-/** What each form's dry run answered, until a field changes.
- * @type {WeakMap<HTMLFormElement, any>} */
-const previews = new WeakMap();
-
-/** @param {Control} control */
-function isChanged(control) {
-  if (control instanceof HTMLInputElement && control.type === "checkbox") return control.checked !== control.defaultChecked;
-  return control instanceof HTMLSelectElement || control.value !== control.defaultValue;
-}
-
-/** Undefined if it is empty.
- * @param {Control} control
- * @returns {string | undefined} */
-function jsonOf(control) {
-  const text = control.value.trim();
-  if (control instanceof HTMLInputElement && control.type === "checkbox") return String(control.checked);
-  if (text === "") return undefined;
-  switch (control.dataset.type) {
-    case "number":
-      return JSON.stringify(Number(text));
-    case "list":
-      return JSON.stringify(text.split(",").map((item) => item.trim()).filter(Boolean));
-    case "json":
-      try {
-        JSON.parse(text);
-      } catch (error) {
-        throw new Error(`The ${control.name} is not JSON: ${messageOf(error)}`, { cause: error });
-      }
-      return text;
-    default:
-      return JSON.stringify(text);
-  }
-}
-
-/** @param {Body} body
- * @returns {string} */
-function written(body) {
-  const members = [...body].map(([name, value]) => `${JSON.stringify(name)}:${value instanceof Map ? written(value) : value}`);
-  return `{${members.join(",")}}`;
-}
+/** Each form's idempotency key, and what its dry run answered until a field changes.
+ * @type {WeakMap<HTMLFormElement, {key: string, preview?: any, isMade?: boolean}>} */
+const attempts = new WeakMap();
 
 /** @param {HTMLFormElement} form */
-function requestOf(form) {
-  let [method, path] = (form.dataset.call ?? "").split(" ");
-  const query = new URLSearchParams();
-  /** @type {Body} */
-  const body = new Map();
-  for (const control of /** @type {NodeListOf<Control>} */ (form.querySelectorAll("[data-type]"))) {
-    const isOptional = control.closest("[data-only-if-changed]") !== null;
-    if (isOptional && !isChanged(control)) continue;
-    // A setting that has been emptied goes back to its default.
-    const json = jsonOf(control) ?? (isOptional ? "null" : undefined);
-    if (json === undefined) continue;
-    const [name, inner] = control.name.split(".");
-    if (name.startsWith("?")) query.set(name.slice(1), JSON.parse(json));
-    else if (name.startsWith("{")) path = path.replace(name, encodeURIComponent(JSON.parse(json)));
-    else body.set(name, inner ? new Map([...(/** @type {Body} */ (body.get(name) ?? [])), [inner, json]]) : json);
-  }
-  if (form.dataset.previews) {
-    const preview = previews.get(form);
-    if (!preview) body.set("dry_run", "true");
-    else if (preview.as_of) body.set("as_of", JSON.stringify(preview.as_of));
-  }
-  // The page's own address may hold a name and secret, which fetch refuses.
-  const url = new URL(`${new URL(document.baseURI).pathname}api/v1/${path}?${query}`, location.origin);
-  return new Request(url, { method, body: written(body), headers: { "content-type": "application/json" } });
-}
-
-/** @param {unknown} error */
-function messageOf(error) {
-  return error instanceof Error ? error.message : String(error);
-}
-
-/** @param {string} tag
- * @param {string} className
- * @param {...(string | Node)} children */
-function element(tag, className, ...children) {
-  const made = Object.assign(document.createElement(tag), { className });
-  made.append(...children);
-  return made;
-}
-
-/** @param {number} number
- * @param {string} noun */
-function count(number, noun) {
-  return `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
-}
-
-/** @param {any} answer
- * @param {string} noun */
-function describe(answer, noun) {
-  /** @type {{count: number, kind: string, queue: string, state: string, error_code: string | null}[]} */
-  const groups = answer.groups ?? [];
-  const lines = groups.slice(0, SHOWN_GROUPS).map((group) => {
-    const cause = group.error_code ? `, ${group.error_code}` : "";
-    return `${count(group.count, `${group.state} task`)} of ${group.kind} in ${group.queue}${cause}`;
-  });
-  if (groups.length > SHOWN_GROUPS) lines.push(`and ${count(groups.length - SHOWN_GROUPS, "smaller group")}`);
-  if (answer.out_of_reach) lines.push(`${count(answer.events, "event")} will go too`, answer.out_of_reach);
-  if (answer.reached_limit) lines.push("That is the limit; more may match");
-  if (answer.expired) lines.push(`${count(answer.expired, "expired task")} will stay dead`);
-  if (answer.followed_up) lines.push(`The on_dead follow-up of ${count(answer.followed_up, "task")} has run, and a replay does not undo it`);
-  for (const name of ["since", "until", "to"]) if (answer[name]) lines.push(`"${name}" is ${new Date(answer[name]).toUTCString()}`);
-  const seconds = answer.duration_seconds;
-  const duration = seconds ? `, in about ${seconds < 120 ? count(seconds, "second") : count(Math.round(seconds / 60), "minute")}` : "";
-  const list = element("ul", "", ...lines.map((line) => element("li", "", line)));
-  return element("div", "notice", element("strong", "", `This takes ${count(answer.count, noun)}${duration}.`), list);
+function attemptOf(form) {
+  const attempt = attempts.get(form) ?? { key: crypto.getRandomValues(new Uint32Array(4)).join("-") };
+  attempts.set(form, attempt);
+  return attempt;
 }
 
 /** @param {HTMLFormElement} form
- * @param {any} [preview] */
-function setPreview(form, preview) {
-  const { label, previews: noun } = form.dataset;
-  const button = form.querySelector("footer > :last-child");
-  form.querySelector("output")?.replaceChildren(preview && noun ? describe(preview, noun) : "");
-  // An erasure also takes events, keys and settings.
-  const canConfirm = preview?.count || preview?.out_of_reach;
-  if (canConfirm) previews.set(form, preview);
-  else previews.delete(form);
-  if (button && noun) button.textContent = canConfirm ? `${label} ${count(preview.count, noun)}` : "Preview";
+ * @param {...Node} content */
+function show(form, ...content) {
+  const output = form.querySelector("output");
+  output?.replaceChildren(...content);
+  if (content.length > 0) output?.scrollIntoView({ block: "nearest" });
 }
 
-/** @param {HTMLFormElement} form */
-async function send(form) {
-  const response = await fetch(requestOf(form), { signal: AbortSignal.timeout(DEADLINE_MS) }).catch(() => {
-    throw new Error("The console did not answer. The change may have been made all the same; the audit trail says.");
-  });
-  const answer = await response.json().catch(() => ({}));
-  if (!response.ok) throw new Error(answer.error?.message ?? `The answer was ${response.status} ${response.statusText}.`);
-  if (answer.dry_run) return setPreview(form, answer);
-  if (answer.locked) throw new Error(`Changed ${count(answer.changed, "task")}. Another transaction keeps ${answer.locked} locked; try again later.`);
-  if (answer.already_finished?.length) throw new Error(`Cancelled ${count(answer.changed, "task")}. ${answer.already_finished.length} had already finished.`);
-  if (answer.count === 0 && !answer.out_of_reach) throw new Error(answer.expired ? "It has expired, so it stays dead." : "Nothing matches any more, so nothing was changed.");
+/** @param {HTMLFormElement} form
+ * @param {any} [answer] */
+function setPreview(form, answer) {
+  const { label, counts: noun = "task" } = form.dataset;
+  show(form, ...(answer ? preview(answer, noun) : []));
+  // An erasure also takes events, keys and settings.
+  const canConfirm = answer?.count > 0 || answer?.out_of_reach;
+  attemptOf(form).preview = canConfirm ? answer : undefined;
+  const confirm = form.querySelector("[data-confirms]");
+  if (!("previews" in form.dataset) || !(confirm instanceof HTMLElement)) return;
+  confirm.hidden = !canConfirm;
+  if (canConfirm) confirm.textContent = `${label} ${count(answer.count, noun)}`;
+}
 
-  const valueAt = (/** @type {string} */ path) => path.split(".").reduce((part, name) => part[name], answer);
+/** After an answer that leaves the form open, its next request is another change.
+ * @param {HTMLFormElement} form */
+function startAnew(form) {
+  attempts.delete(form);
+  setPreview(form);
+}
+
+/** Returns whether the page is being left.
+ * @param {HTMLFormElement} form
+ * @param {boolean} isDryRun */
+async function send(form, isDryRun) {
+  const request = requestOf(form, { ...attemptOf(form), isDryRun });
+  const response = await fetch(request, { signal: AbortSignal.timeout(DEADLINE_MS) }).catch(() => null);
+  const answer = await response?.json().catch(() => ({}));
+  if (!response || (!response.ok && !answer.error)) {
+    // The key stays, so that trying again is safe.
+    show(form, element("p", "notice bad", "The console did not answer. Try again: the change is not made twice."));
+    return false;
+  } else if (answer.dry_run) {
+    setPreview(form, answer);
+    return false;
+  }
+  if (answer.error) {
+    // A server that fails may have made the change all the same.
+    if (answer.error.code === "repeated") attemptOf(form).isMade = true;
+    else if (response.status < 500) startAnew(form);
+    throw new Error(answer.error.message, { cause: response.status });
+  }
+
+  const valueAt = (/** @type {string} */ path) => path.split(".").reduce((part, name) => part?.[name], answer);
   const next = form.dataset.then?.replace(/\{(.+?)\}/g, (_, path) => encodeURIComponent(valueAt(path)));
+  const { text, isWhole } = outcome(answer, form.dataset);
+  if (!isWhole) {
+    startAnew(form);
+    const holder = answer.duplicate && next ? [" ", Object.assign(element("a", "", "See that task"), { href: next })] : [];
+    show(form, element("p", "notice warn", text, ...holder));
+    return false;
+  }
+  sessionStorage.setItem(NEWS, text);
   if (next) location.assign(new URL(next, document.baseURI));
   else location.reload();
+  return true;
 }
 
-document.addEventListener("submit", async (event) => {
+/** @param {HTMLFormElement} form
+ * @param {boolean} isDryRun */
+async function submit(form, isDryRun) {
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  clearMistakes(form);
+  try {
+    // It stays busy while the next page loads.
+    if (await send(form, isDryRun)) return;
+  } catch (error) {
+    const { message, cause } = error instanceof Error ? error : new Error(String(error));
+    const isMistake = cause === undefined || cause === 400 || /^\w+: /.test(message);
+    if (!isMistake || !showMistake(form, message)) show(form, element("p", "notice bad", message.replace(/^\w+: /, "")));
+  }
+  form.ariaBusy = null;
+}
+
+/** A copy, outside the part of the page that refreshes.
+ * @param {Element} original */
+function open(original) {
+  const filters = /** @type {HTMLFormElement | null} */ (document.querySelector("form.filters"));
+  if (original.querySelector("[name=filter]") && filters && controlsOf(filters).some(isChanged)) {
+    sessionStorage.setItem(NEWS, "Your filter had not been applied, and now is. Nothing was changed: check the list, and start again.");
+    return filters.requestSubmit();
+  }
+  const dialog = /** @type {HTMLDialogElement} */ (document.body.appendChild(original.cloneNode(true)));
+  dialog.addEventListener("close", () => dialog.remove());
+  dialog.showModal();
+}
+
+document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || !form.dataset.call) return;
   event.preventDefault();
-  if (form.ariaBusy) return;
-  form.ariaBusy = "true";
-  try {
-    await send(form);
-  } catch (error) {
-    setPreview(form);
-    form.querySelector("output")?.replaceChildren(element("p", "notice bad", messageOf(error)));
-  } finally {
-    form.ariaBusy = null;
-  }
+  // Enter in a field previews, or makes a harmless change. Any other needs its own button.
+  const confirm = form.querySelector("[data-confirms]");
+  if ("previews" in form.dataset || !confirm) void submit(form, "previews" in form.dataset);
+});
+
+document.addEventListener("click", ({ target, detail: clicks }) => {
+  if (!(target instanceof Element)) return;
+  const original = target.closest("[data-opens]")?.nextElementSibling;
+  if (original) open(original);
+  target.closest("[data-closes]")?.closest("dialog")?.close();
+  // The second click of a pair was aimed at what was there before.
+  const form = target.closest("[data-confirms]")?.closest("form");
+  if (form && clicks <= 1) void submit(form, false);
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key === "Enter" && event.repeat && !(event.target instanceof HTMLTextAreaElement)) event.preventDefault();
 });
 
 // The fields must not drift from what a dry run under way is about.
-document.addEventListener("beforeinput", (event) => {
-  if (event.target instanceof Element && event.target.closest("form[aria-busy]")) event.preventDefault();
-});
+for (const name of ["beforeinput", "click"]) {
+  document.addEventListener(name, (event) => {
+    if (event.target instanceof Element && event.target.closest("form[aria-busy] [data-type]")) event.preventDefault();
+  });
+}
 
 document.addEventListener("input", ({ target }) => {
   const form = target instanceof Element && !target.matches('[name="?reason"]') ? target.closest("form") : null;
-  if (form?.dataset.call) setPreview(form);
-});
-
-document.addEventListener("click", ({ target }) => {
-  if (!(target instanceof Element)) return;
-  const dialog = target.closest("[data-opens]")?.nextElementSibling;
-  if (dialog instanceof HTMLDialogElement) {
-    dialog.querySelectorAll("form").forEach((form) => setPreview(form));
-    dialog.showModal();
-  }
-  target.closest("[data-closes]")?.closest("dialog")?.close();
+  if (!form?.dataset.call) return;
+  if (attemptOf(form).isMade) startAnew(form);
+  else setPreview(form);
 });
 
 // An address with only the filters that are in use is easier to pass on.
 document.addEventListener("formdata", ({ formData }) => {
   for (const [name, value] of Array.from(formData)) if (value === "") formData.delete(name);
 });
+
+// A page that the Back button has kept is stale, and its form is still busy.
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+// A group of fields whose effect the server shows as they are typed.
+for (const group of /** @type {NodeListOf<HTMLFieldSetElement>} */ (document.querySelectorAll("fieldset[data-shows]"))) {
+  let latest = new AbortController();
+  const refresh = async () => {
+    latest.abort();
+    latest = new AbortController();
+    const query = new URLSearchParams([.../** @type {NodeListOf<HTMLInputElement>} */ (group.querySelectorAll("[name]"))].map(({ name, value }) => [name, value]));
+    const signal = AbortSignal.any([latest.signal, AbortSignal.timeout(10_000)]);
+    const markup = await fetch(address(`${group.dataset.shows}?${query}`), { signal }).then((response) => (response.ok ? response.text() : null)).catch(() => null);
+    const place = group.querySelector("[aria-live]");
+    if (place && markup !== null) place.innerHTML = markup;
+  };
+  group.addEventListener("input", refresh);
+  void refresh();
+}
+
+const news = sessionStorage.getItem(NEWS);
+sessionStorage.removeItem(NEWS);
+if (news) document.getElementById("news")?.append(element("p", "notice good", news));
+
+// A page whose filter the server has refused.
+const [refusal, refused] = [document.getElementById("refusal"), document.querySelector("form.filters")];
+if (refused instanceof HTMLFormElement && refusal && showMistake(refused, refusal.textContent ?? "")) refusal.remove();

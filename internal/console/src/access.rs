@@ -61,6 +61,8 @@ impl Caller {
 struct Tally {
     failures: u32,
     last_at: Instant,
+    /// The latest wrong guesses. A tab with an old secret repeats one, which tells it nothing new.
+    guesses: [u64; 4],
 }
 
 impl Tally {
@@ -150,17 +152,26 @@ impl Users {
         });
         let tally = &mut tallies[self.hasher.hash_one((peer, name)) as usize % TALLIES];
         tally.take_if(|tally| tally.last_at.elapsed() > MEMORY);
+        let given = digest(given.username(), given.password());
+        let guess = self.hasher.hash_one(given);
+        if tally.is_some_and(|tally| tally.guesses.contains(&guess)) {
+            return Err(refusal());
+        }
         // Even with the right secret, or guessing would not be slowed at all.
         if let Some(wait) = tally.map(Tally::wait).filter(|wait| !wait.is_zero()) {
             return Err(Failure::too_many_failures(wait.as_secs() + 1));
         }
 
-        let given = digest(given.username(), given.password());
         let matches = self.by_digest.iter().filter(|(known, _)| known.ct_eq(&given).into());
         // It looks at all of them, wherever the match is.
         matches.collect::<Vec<_>>().pop().map(|(_, caller)| caller.clone()).ok_or_else(|| {
             let failures = tally.map_or(1, |tally| tally.failures.saturating_add(1));
-            *tally = Some(Tally { failures, last_at: Instant::now() });
+            let [first, second, third, _] = tally.map(|tally| tally.guesses).unwrap_or_default();
+            *tally = Some(Tally {
+                failures,
+                last_at: Instant::now(),
+                guesses: [guess, first, second, third],
+            });
             if failures >= FREE_FAILURES {
                 tracing::warn!(%peer, failures, "repeated failures to sign in");
             }

@@ -7,6 +7,7 @@ mod document;
 mod events;
 mod flow;
 pub(crate) mod health;
+pub(crate) mod parking;
 pub(crate) mod schedules;
 pub(crate) mod tasks;
 pub(crate) mod tenants;
@@ -28,6 +29,7 @@ pub(crate) fn routes(prefix: &str) -> Router<Console> {
         workers::routes,
         schedules::routes,
         events::routes,
+        parking::routes,
     ];
     let mut operations = Routes::new();
     for group in groups {

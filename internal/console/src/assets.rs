@@ -22,24 +22,31 @@ macro_rules! assets {
 }
 
 const ASSETS: &[(&str, &str, &str)] = assets![
-    "charts.js": SCRIPT, "console.css": STYLE, "forms.js": SCRIPT, "icon.svg": "image/svg+xml", "live.js": SCRIPT,
-    "vendor/htmx.min.js": SCRIPT, "vendor/htmx.LICENSE": TEXT,
+    "charts.js": SCRIPT, "console.css": STYLE, "fields.js": SCRIPT,
+    "forms.js": SCRIPT, "icon.svg": "image/svg+xml", "live.js": SCRIPT,
+    "request.js": SCRIPT,
+    "wording.js": SCRIPT,
+    "vendor/idiomorph.min.js": SCRIPT,
+    "vendor/idiomorph.LICENSE": TEXT,
     "vendor/uPlot.iife.min.js": SCRIPT, "vendor/uPlot.min.css": STYLE, "vendor/uPlot.LICENSE": TEXT
 ];
 
-/// It changes with the files, so that browsers can keep them.
+/// It changes with the files, so that browsers can keep them. Modules import their neighbours, so
+/// the version is a folder.
 pub(crate) fn link(name: &str) -> String {
     static VERSION: LazyLock<u64> = LazyLock::new(|| {
         let mut hasher = DefaultHasher::new();
         ASSETS.hash(&mut hasher);
         hasher.finish()
     });
-    format!("assets/{name}?v={:x}", *VERSION)
+    format!("assets/{:x}/{name}", *VERSION)
 }
 
 pub(crate) fn routes() -> Router<Console> {
     ASSETS.iter().fold(Router::new(), |routes, &(name, media_type, text)| {
         let headers = [(CONTENT_TYPE, media_type), (CACHE_CONTROL, "private, max-age=86400")];
-        routes.route(&format!("/assets/{name}"), get((headers, text)))
+        // Any version, since during an upgrade a page and its files may come from two consoles.
+        let file = get((headers, text));
+        routes.route(&format!("/assets/{{version}}/{name}"), file)
     })
 }

@@ -69,6 +69,7 @@ impl Failure {
             (refusal.code()?, refusal.message().trim_start_matches("postrider: "));
         Some(match (&*state, state.get(..2)?) {
             ("PR409", _) | (_, "40") => Self::new(StatusCode::CONFLICT, "conflict", message),
+            ("PR208", _) => Self::new(StatusCode::CONFLICT, "repeated", message),
             ("PR429", _) => Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", message),
             ("42501", _) => Self::new(StatusCode::FORBIDDEN, "forbidden", error.to_string()),
             ("57014", _) => Self::new(
@@ -76,7 +77,15 @@ impl Failure {
                 "query_timeout",
                 "the query took too long; narrow it, or see --query-timeout",
             ),
-            // Bad data, a broken constraint, or a limit of PostgreSQL's.
+            // Its own message names a table.
+            ("23514", _) if refusal.constraint().is_some() => {
+                let setting = refusal.constraint()?.split('_').take_while(|word| *word != "is");
+                Self::invalid(format!(
+                    "{}: that is out of range",
+                    setting.collect::<Vec<_>>().join("_")
+                ))
+            }
+            // Bad data, or a limit of PostgreSQL's.
             (_, "22" | "23" | "54") => Self::invalid(message),
             (_, "08" | "53" | "57") => unavailable(),
             _ => return None,

@@ -1,17 +1,23 @@
 //! The pages. `maud` escapes all text that they are given.
 
 mod audit;
+mod chart;
 mod dead;
+mod erasure;
 mod filters;
 mod form;
+mod kind;
 mod layout;
+mod limit_forms;
 mod overview;
+mod parked;
 mod parts;
 mod queues;
 mod replay;
 mod run;
 mod schedule_form;
 mod schedules;
+mod standing;
 mod subscriptions;
 mod task;
 mod tasks;
@@ -34,6 +40,10 @@ pub(crate) fn routes() -> Router<Console> {
         .route("/replays", get(replay::list))
         .route("/replays/{number}", get(replay::page))
         .route("/queues", get(queues::page))
+        .route("/kinds", get(kind::open))
+        .route("/kinds/{name}", get(kind::page))
+        .route("/parked", get(parked::page))
+        .route("/erasure", get(erasure::page))
         .route("/tenants", get(tenants::page))
         .route("/workers", get(workers::page))
         .route("/schedules", get(schedules::list))

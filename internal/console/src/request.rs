@@ -2,11 +2,13 @@
 
 use std::{fmt::Display, str::FromStr};
 
+use axum::http::HeaderValue;
 use axum::{
     body::to_bytes,
     extract::{FromRequest, FromRequestParts, Path, Request},
     http::{Method, Uri, request::Parts},
 };
+use postrider_admin::audit::{Conditions, Expected};
 use postrider_admin::{audit::Signature, cut_page, fields, filter::Filter, values};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use utoipa::ToSchema;
@@ -17,6 +19,7 @@ use crate::{access::Caller, failure::Failure, state::Console};
 
 /// Room for the largest payload, with indentation.
 pub(crate) const BODY_BYTES: usize = 2 << 20;
+const MAX_HEADER_BYTES: usize = 200;
 const DEFAULT_LIMIT: i32 = 50;
 
 /// Implements an extractor as an expression of the request's head and the console.
@@ -116,9 +119,31 @@ fn signature(head: &Parts) -> Result<Signature, Failure> {
             Err(Failure::invalid(format!("{name}: a change takes its arguments in the body")))
         }
         None => {
-            Ok(Signature::new(caller(head)?.name, read_query::<Reason>(&head.uri, true)?.reason))
+            let reason = read_query::<Reason>(&head.uri, true)?.reason;
+            Ok(Signature::new(caller(head)?.name, reason).only_if(conditions(head)?))
         }
     }
+}
+
+fn conditions(head: &Parts) -> Result<Conditions, Failure> {
+    let header = |name: &str| {
+        let read = |value: &HeaderValue| match value
+            .to_str()
+            .map(|text| text.trim().trim_start_matches("W/").trim_matches('"'))
+        {
+            Ok(text) if (1..=MAX_HEADER_BYTES).contains(&text.len()) => Ok(text.to_owned()),
+            _ => Err(Failure::invalid(format!(
+                "{name} must be 1 to {MAX_HEADER_BYTES} characters of ASCII"
+            ))),
+        };
+        head.headers.get(name).map(read).transpose()
+    };
+    let expected = match (header("If-Match")?, header("If-None-Match")?.as_deref()) {
+        (version, None) => version.map(Expected::Version),
+        (None, Some("*")) => Some(Expected::Nothing),
+        _ => return Err(Failure::invalid("If-None-Match must be *, and cannot go with If-Match")),
+    };
+    Ok(Conditions { request_id: header("Idempotency-Key")?, expected })
 }
 
 from_head! {

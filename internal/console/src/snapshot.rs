@@ -7,7 +7,7 @@ use std::{
 };
 
 use chrono::{DateTime, Utc};
-use postrider_admin::{doctor::Finding, status::Status};
+use postrider_admin::{doctor::Finding, limits::Limit, status::Status};
 use tokio::{
     sync::{Mutex, watch},
     time::timeout,
@@ -28,6 +28,7 @@ pub(crate) struct Snapshot {
     pub(crate) taken_at: DateTime<Utc>,
     pub(crate) findings: Vec<Finding>,
     pub(crate) status: Vec<Status>,
+    pub(crate) limits: Vec<Limit>,
 }
 
 struct Reading {
@@ -80,6 +81,11 @@ impl Snapshots {
     async fn take(options: &Options, connections: &Connections) -> Result<Snapshot, Failure> {
         let (mut database, taken_at) = (connections.for_reading().await?, Utc::now());
         let findings = database.examine(options.broker.as_ref(), &options.patience).await?;
-        Ok(Snapshot { taken_at, findings, status: database.status(WINDOW).await? })
+        Ok(Snapshot {
+            taken_at,
+            findings,
+            status: database.status(WINDOW).await?,
+            limits: database.limits().await?,
+        })
     }
 }

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use axum::http::StatusCode;
+use postrider_broker::Endpoints;
 use postrider_producer::Client;
 use tokio::sync::Semaphore;
 
@@ -35,6 +37,13 @@ impl Console {
             connections,
             snapshots: Snapshots::default(),
         }
+    }
+
+    pub(crate) fn broker(&self) -> Result<&Endpoints, Failure> {
+        let refusal = || {
+            Failure::new(StatusCode::CONFLICT, "conflict", "that needs a console that has AMQP_URL")
+        };
+        self.options.broker.as_ref().ok_or_else(refusal)
     }
 
     /// None while the first is being taken.

@@ -105,3 +105,5 @@ comment on table _erasure_recheck is
     'Erased tasks for which a log line or a signal may still have been on its way.';
 comment on table _preview is
     'The tasks that the API''s recent dry runs have shown.';
+comment on table _request is
+    'The idempotency keys of the changes that the API has lately made.';

@@ -55,3 +55,9 @@ create or replace function _choice_lock(queue_name text) returns bigint
 language sql immutable as $$
     select hashtextextended(queue_name, 1886351995)
 $$;
+
+-- Held by an edit that depends on what it overwrites, also while that has no row.
+create or replace function _edit_lock(noun text, name text) returns bigint
+language sql immutable as $$
+    select hashtextextended('postrider edit ' || noun || ' ' || name, 0)
+$$;

@@ -56,7 +56,14 @@ begin
             (13, '_open_erasures', '_backlog'),
             (13, '_missing_keys', '_flow'),
             (14, '_keep_preview', '_discard_tasks'),
-            (14, '_previewed', '_discard_tasks')
+            (14, '_previewed', '_discard_tasks'),
+            (14, '_claim_request', '_record_action'),
+            (14, '_version_of', '_record_action'),
+            (14, '_expect_version', '_record_action'),
+            (14, '_find_actions', '_actions'),
+            (14, '_ids_ending_with', '_actions'),
+            (14, '_replay_standing', '_replays'),
+            (14, '_halted_replays', '_replays')
         ),
         new_column (since, name, older) as (values
             (7, 'metadata', 'correlation_id'),

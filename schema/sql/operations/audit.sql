@@ -23,10 +23,17 @@ begin
     select unnest(task_ids), marked_by, clock_timestamp() on conflict do nothing;
 end $$;
 
-create or replace function _actions(before bigint, since timestamptz, most integer)
+-- `filter` has the fields of the API's.
+create or replace function _find_actions(before bigint, filter jsonb, most integer)
 returns setof _action
 language sql stable security definer set search_path = postrider, pg_temp as $$
-    select * from _action where id < before and at >= since order by id desc limit most
+    select * from _action
+    where id < before and at >= coalesce((filter ->> 'since')::timestamptz, '-infinity')
+        and at < coalesce((filter ->> 'until')::timestamptz, 'infinity')
+        and strpos(lower(actor), lower(coalesce(filter ->> 'actor', ''))) > 0
+        and strpos(action, lower(coalesce(filter ->> 'action', ''))) > 0
+        and strpos(lower(concat(reason, ' ', detail)), lower(coalesce(filter ->> 'text', ''))) > 0
+    order by id desc limit most
 $$;
 
 -- `at` is when the action reached this task.

@@ -88,7 +88,6 @@ begin
     return answer;
 end $$;
 
--- A task that a replay holds is about to be dead no longer, and so is not busy.
 create or replace function _discard_tasks(
     action_id bigint, task_ids uuid[], died_before timestamptz, out changed integer, out busy uuid[]
 )
@@ -100,7 +99,7 @@ begin
     perform _discard_locked(row_ids);
     perform _mark_tasks(action_id, discarded_ids);
     changed := cardinality(discarded_ids);
-    busy := '{}';
+    busy := _still_dead(task_ids, died_before);
 end $$;
 
 -- The arguments of `enqueue` that the view lacks.
@@ -113,19 +112,41 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
     from _finished where id = task
 $$;
 
--- A dry run's time is its name. It is kept for a day, and among the latest thousand.
+-- A dry run's time is its name. The latest thousand are kept.
 create or replace function _keep_preview(moment timestamptz, ids uuid[]) returns void
 language sql security definer set search_path = postrider, pg_temp as $$
     insert into _preview (as_of, task_ids) values (moment, ids) on conflict do nothing;
-    delete from _preview where as_of = any(array(
+    update _preview set task_ids = null where as_of = any(array(
         select as_of from _preview
-        where as_of < greatest(
-            now() - interval '1 day',
-            (select as_of from _preview order by as_of desc offset 1000 limit 1))
+        where task_ids is not null and as_of < (
+            select as_of from _preview where task_ids is not null
+            order by as_of desc offset 999 limit 1)
         for update skip locked));
 $$;
 
+-- Null if no dry run had that time.
 create or replace function _previewed(moment timestamptz) returns uuid[]
-language sql stable security definer set search_path = postrider, pg_temp as $$
-    select task_ids from _preview where as_of = moment
+language plpgsql stable security definer set search_path = postrider, pg_temp as $$
+declare
+    ids uuid[];
+begin
+    select task_ids into ids from _preview where as_of = moment;
+    if found and ids is null then
+        raise sqlstate 'PR409' using message = 'postrider: that preview is too old; preview again';
+    end if;
+    return ids;
+end $$;
+
+-- What the API keeps between requests. That a preview was made is remembered for longer than its
+-- tasks, so that a late confirmation is refused.
+create or replace function _prune_requests(batch integer) returns void language sql as $$
+    delete from _request where id = any(array(
+        select id from _request where at < now() - interval '1 day' limit batch
+        for update skip locked));
+    update _preview set task_ids = null where as_of = any(array(
+        select as_of from _preview where task_ids is not null and as_of < now() - interval '1 day'
+        for update skip locked));
+    delete from _preview where as_of = any(array(
+        select as_of from _preview where as_of < now() - interval '30 days' limit batch
+        for update skip locked));
 $$;

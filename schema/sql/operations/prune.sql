@@ -41,6 +41,8 @@ begin
         select id from _action where at < least(cutoff, now() - interval '400 days') limit batch
         for update skip locked));
 
+    perform _prune_requests(batch);
+
     -- The replay is marked first, so that nobody resumes one whose list is half gone.
     select id into forgotten from _replay
     where state <> 'running' and stepped_at < least(cutoff, now() - interval '7 days')
@@ -101,14 +103,14 @@ create or replace function _prune(retention interval) returns boolean
 language plpgsql security definer set search_path = postrider, pg_temp as $$
 declare
     cutoff timestamptz := clock_timestamp() - retention;
-    has_more_tasks boolean := _prune_finished(retention, 5000);
-    has_more_dead boolean := _prune_dead(1000);
-    has_more_attempts boolean := _prune_attempts_and_keys(cutoff, 5000);
-    has_more_runs boolean := _prune_runs(cutoff, 5000);
-    has_more_keys boolean := _prune_debounces(5000);
-    has_more_sets boolean := _prune_ready_sets(5000);
+    has_more boolean;
 begin
+    -- Before the tasks that they count are gone.
+    perform _settle_retries();
     perform _prune_flow();
-    return _prune_operations(cutoff, 5000) or has_more_sets
-        or has_more_tasks or has_more_dead or has_more_attempts or has_more_runs or has_more_keys;
+    select bool_or(more) into has_more from unnest(array[
+        _prune_finished(retention, 5000), _prune_dead(1000), _prune_attempts_and_keys(cutoff, 5000),
+        _prune_runs(cutoff, 5000), _prune_debounces(5000), _prune_ready_sets(5000),
+        _prune_operations(cutoff, 5000)]) more;
+    return has_more;
 end $$;

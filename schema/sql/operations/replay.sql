@@ -58,7 +58,10 @@ begin
     get diagnostics added = row_count;
     update _replay set
         requeued = requeued + added, waiting = waiting + added, replayed = replayed - added,
-        failed = greatest(failed - added, 0)
+        failed = greatest(failed - added, 0),
+        retried_ids = array(
+            select unnest(retried_ids)
+            except select task_id from _replay_task where replay_id = r.id)
     where id = r.id;
 end $$;
 
@@ -85,6 +88,33 @@ begin
 end $$;
 
 -- `is_blocked` if it runs, but lacks a relay or any worker for one of its queues.
+-- What has become of tasks that failed once more after their replay.
+create or replace function _after_retries(
+    task_ids uuid[], out recovered bigint, out retrying bigint
+) language sql stable as $$
+    select count(*) filter (where state in ('succeeded', 'skipped')),
+        count(*) filter (where state in ('pending', 'running'))
+    from (
+        select (select state from tasks where id = task limit 1) from unnest(task_ids) task offset 0
+    ) found (state)
+$$;
+
+-- Moves the outcomes of retried tasks that have ended into their replays' own counts.
+create or replace function _settle_retries() returns void language plpgsql as $$
+declare
+    r record;
+begin
+    for r in select id, retried_ids from _replay where retried_ids <> '{}' for update skip locked
+    loop
+        update _replay set succeeded = succeeded + recovered, failed = failed - recovered,
+            retried_ids = array(
+                select task from unnest(r.retried_ids) task
+                where (select committed_at is null from _live where id = task))
+        from _after_retries(r.retried_ids)
+        where id = r.id and retrying < cardinality(r.retried_ids);
+    end loop;
+end $$;
+
 create or replace function _replays(last_id bigint, most integer) returns table (
     id bigint, state text, started_at timestamptz, actor text, reason text, to_queue text,
     rate_per_second double precision, total bigint, waiting bigint, replayed bigint,
@@ -93,12 +123,14 @@ create or replace function _replays(last_id bigint, most integer) returns table 
 )
 language sql stable security definer set search_path = postrider, pg_temp as $$
     select r.id, r.state, r.began_at, a.actor, a.reason, r.to_queue, r.rate,
-        r.total, r.waiting, r.replayed, cardinality(r.flying_ids), r.succeeded, r.failed, r.expired,
-        r.last_error, r.state = 'running' and (not exists (select from _living_relays())
+        r.total, r.waiting, r.replayed, cardinality(r.flying_ids), r.succeeded + retried.recovered,
+        r.failed - retried.recovered, r.expired, r.last_error,
+        r.state = 'running' and (not exists (select from _living_relays())
             or exists (select from unnest(r.queues) queue
                 where queue is not null and _slots(queue) = 0))
-    from _replay r left join _action a on a.id = r.id
-    where r.id <= last_id order by r.id desc limit most
+    from (select * from _replay where id <= last_id order by id desc limit most) r
+    left join _action a on a.id = r.id, _after_retries(r.retried_ids) retried
+    order by r.id desc
 $$;
 
 -- How many of these dead tasks have had an `on_dead` follow-up, which a replay does not undo.
@@ -111,4 +143,39 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
     where (
         select bool_and(state = 'cancelled') from tasks
         where parent_id = t.id and kind = follow_up.kind) is not true
+$$;
+
+-- What a replay covers, and why a running one sends nothing now.
+create or replace function _replay_standing(replay bigint) returns json
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select json_build_object(
+        'covers', (select detail from _action where id = r.id),
+        'retrying', (select retrying from _after_retries(r.retried_ids)),
+        'waiting_reason', case when r.state = 'running' then coalesce(
+            case when not exists (select from _living_relays())
+                then 'It waits for a relay, and none is running.' end,
+            (select format('Task %s is in flight, and waits %s.', task, reason)
+                from unnest(r.flying_ids[:1]) task, _why_waiting(task) reason
+                where reason is not null and r.stepped_at < now() - interval '2 seconds'),
+            case
+                when r.flying_ids <> '{}' and r.ramp_from is null
+                    then 'It waits for the tasks of its trial to end.'
+                when r.flying_ids = '{}' and r.requeued > 0 and r.waiting > 0 and not exists (
+                    select from _replay_task t, _finished f
+                    where t.replay_id = r.id and t.place = r.total + r.requeued - r.waiting + 1
+                        and f.id = t.task_id and f.xmax::text = '0')
+                    then 'It waits for tasks that another transaction keeps locked.'
+            end) end)
+    from _replay r where id = replay
+$$;
+
+-- Those with a task left that is still dead.
+create or replace function _halted_replays() returns table (id bigint, waiting bigint)
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select r.id, r.waiting from _replay r
+    where r.state = 'halted' and exists (
+        select from (select * from _replay_task where replay_id = r.id limit 1000) t
+        where (select state = 'dead' and finished_at < coalesce(t.died_before, r.began_at)
+            from _finished f where f.id = t.task_id))
+    order by r.id desc limit 10
 $$;

@@ -10,6 +10,7 @@ begin
     select
         coalesce(array_agg(t.id) filter (where fate = 'flying'), '{}') as ids,
         coalesce(array_agg(t.attempt) filter (where fate = 'flying'), '{}') as attempts,
+        coalesce(array_agg(t.id) filter (where fate = 'failed' and is_live), '{}') as retried_ids,
         count(*) filter (where fate = 'succeeded') as succeeded,
         count(*) filter (where fate = 'failed') as failed,
         count(*) filter (where fate = 'expired') as expired,
@@ -18,17 +19,19 @@ begin
     from unnest(r.flying_ids, r.flying_attempts) t (id, attempt), lateral (
         select case when l.attempt - (l.attempt_id is not null)::integer > t.attempt then 'failed'
             else 'flying' end,
-            l.last_error
+            l.last_error, true
         from _live l where l.id = t.id
         union all
         select case when f.state = 'dead' then 'failed' when f.state = 'cancelled' then 'cancelled'
-            when f.attempt_id is null then 'expired' else 'succeeded' end, f.last_error
+            when f.attempt_id is null then 'expired' else 'succeeded' end, f.last_error,
+            false
         from _finished f where f.id = t.id
         offset 0
-    ) task (fate, last_error);
+    ) task (fate, last_error, is_live);
 
     r.flying_ids := seen.ids;
     r.flying_attempts := seen.attempts;
+    r.retried_ids := (r.retried_ids || seen.retried_ids)[:10000];
     r.succeeded := r.succeeded + seen.succeeded;
     r.failed := r.failed + seen.failed;
     r.expired := r.expired + seen.expired;
@@ -90,6 +93,7 @@ declare
         r.rate * coalesce(case when ramp < 1 then 0.1 + 0.9 * greatest(ramp, 0) end, 1);
     wanted integer;
     locked record;
+    put_back integer;
     revived record;
 begin
     -- At most a tenth of a second that was lost is made up for, so there is never a burst.
@@ -101,15 +105,17 @@ begin
     end if;
 
     with taken as (
-        delete from _replay_task
-        where replay_id = r.id and place > r.total + r.requeued - r.waiting
+        delete from _replay_task where replay_id = r.id
+            and place > r.total + r.requeued - r.waiting
             and place <= r.total + r.requeued - r.waiting + wanted
         returning task_id, coalesce(died_before, r.began_at) as died_before
     ), chosen as (
         select array_agg(task_id) as task_ids, died_before from taken group by died_before
     )
     select array_agg(row_id) filter (where not is_expired) as row_ids,
-        count(*) filter (where is_expired) as expired, (select count(*) from taken) as taken
+        count(*) filter (where is_expired) as expired, (select count(*) from taken) as taken,
+        (select array_agg(task_id) from taken) as task_ids,
+        (select array_agg(died_before) from taken) as deadlines
     into locked from chosen, _lock_dead(chosen.task_ids, chosen.died_before);
     if new_payload is not null then
         insert into _task_action (task_id, action_id, at, old_payload)
@@ -118,7 +124,19 @@ begin
     revived := _revive(locked.row_ids, r.to_queue, new_payload);
     perform _mark_tasks(r.id, revived.ids);
 
-    r.waiting := r.waiting - locked.taken;
+    -- A task that another transaction holds goes to the end of the list.
+    insert into _replay_task (replay_id, place, task_id, died_before)
+    select r.id, r.total + r.requeued + row_number() over (), t.id, t.died_before
+    from unnest(locked.task_ids, locked.deadlines) t (id, died_before)
+    where (select state = 'dead' and finished_at < t.died_before
+        and (expires_at <= clock_timestamp()) is not true from _finished where id = t.id);
+    get diagnostics put_back = row_count;
+    if put_back > 0 and new_payload is not null then
+        raise sqlstate 'PR409' using message =
+            'postrider: another transaction keeps the task locked; try again later';
+    end if;
+    r.requeued := r.requeued + put_back;
+    r.waiting := r.waiting - locked.taken + put_back;
     r.expired := r.expired + locked.expired;
     r.replayed := r.replayed + cardinality(revived.ids);
     r.allowance := r.allowance - cardinality(revived.ids);
@@ -145,14 +163,15 @@ begin
     if r.waiting = 0 and r.flying_ids = '{}' then
         r.state := 'finished';
     end if;
-    if (r.state, r.waiting, r.flying_ids, r.ramp_from) is distinct from (
-        was.state, was.waiting, was.flying_ids, was.ramp_from) then
+    if (r.state, r.waiting, r.requeued, r.flying_ids, r.ramp_from) is distinct from (
+        was.state, was.waiting, was.requeued, was.flying_ids, was.ramp_from) then
         update _replay set
             state = r.state, waiting = r.waiting, replayed = r.replayed, succeeded = r.succeeded,
             failed = r.failed, expired = r.expired, flying_ids = r.flying_ids,
             flying_attempts = r.flying_attempts, last_error = r.last_error,
             trial_left = r.trial_left, ramp_from = r.ramp_from, judged = r.judged, judged_failed =
-                r.judged_failed, allowance = r.allowance, pace = r.pace, stepped_at = moment
+                r.judged_failed, allowance = r.allowance, pace = r.pace, stepped_at = moment,
+            requeued = r.requeued, retried_ids = r.retried_ids
         where id = r.id;
     end if;
 end $$;

@@ -6,7 +6,8 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
     select vitals || jsonb_build_object(
         'name', name, 'host', host, 'address', host(address), 'version', version, 'kinds', kinds,
         'started_at', started_at, 'heartbeat_at', renewed_at, 'heartbeat_age_seconds',
-        date_part('epoch', now() - renewed_at), 'problem', problem, 'state', case when renewed_at
+        date_part('epoch', now() - renewed_at), 'problem', problem,
+        'is_drained', drained_at is not null, 'state', case when renewed_at
             + lease <= now() then 'silent' when _is_blocked(host, address) then 'blocked'
             when drained_at is not null then 'drained' else 'working' end)
     from _worker order by name, started_at

@@ -26,7 +26,8 @@ declare
 begin
     for searched in
         select value #>> '{}'
-        from unnest(_personal_fields()) field, jsonb_path_query(filter -> field, 'strict $.**') value
+        from unnest(_personal_fields()) field,
+            jsonb_path_query(filter -> field, 'strict $.**') value
         -- A shorter one is likely to be in the reason by chance.
         where jsonb_typeof(value) in ('string', 'number') and length(value #>> '{}') >= 4
     loop

@@ -107,7 +107,8 @@ begin
         select id from _action
         where action = 'enqueue' and detail ->> 'id' in (select unnest(task_ids)::text)
             or exists (
-                select from unnest(_personal_fields()) field where detail -> field = filter -> field)
+                select from unnest(_personal_fields()) field
+                where detail -> field = filter -> field)
             or exists (
                 select from jsonb_each(filter -> 'metadata') entry
                 where detail -> 'metadata' @> jsonb_build_array(jsonb_build_array(key, value)))));

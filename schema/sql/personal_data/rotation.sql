@@ -50,7 +50,8 @@ begin
         return;
     end if;
     return query execute format(
-        $query$select $1, ctid::text, 'postrider1 ' || split_part(_from_envelope_key(%1$I::text), '"', 1)
+        $query$select $1, ctid::text,
+            'postrider1 ' || split_part(_from_envelope_key(%1$I::text), '"', 1)
         from %2$I where ctid = any(array(
             select ctid from %2$I where ctid > $2 and ctid < $3
                 and split_part(left(_from_envelope_key(%1$I::text), 65), ' ', 1) = any($4)

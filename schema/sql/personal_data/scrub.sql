@@ -20,7 +20,7 @@ end $$;
 -- The fields of an action's detail that can tell of a person.
 create or replace function _personal_fields() returns text[] language sql immutable as $$
     select '{tenant, key, ordering_key, correlation_id, metadata, containing, error, error_code,
-        signal, signal_id}'::text[]
+        message, signal, signal_id}'::text[]
 $$;
 
 create or replace function _without_personal_fields(detail jsonb) returns jsonb
@@ -79,8 +79,8 @@ begin
     perform _drop_final_tasks(array(
         select r.id from _run r
         where r.id = any(array(
-                select distinct (shard).run_id from _finished f where f.id = any(_scrub_runs.task_ids)
-            ))
+                select distinct (shard).run_id from _finished f
+                where f.id = any(_scrub_runs.task_ids)))
             and coalesce((r.final_task).kind, (r.then_task).kind) is not null
             and not exists (
                 -- Last first, since an erasure goes the other way.

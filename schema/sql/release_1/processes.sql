@@ -104,3 +104,9 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
         burst, max_backlog, is_full, announce_dead
     from _list_queues()
 $$;
+
+create or replace function _actions(before bigint, since timestamptz, most integer)
+returns setof _action
+language sql stable security definer set search_path = postrider, pg_temp as $$
+    select * from _find_actions(before, jsonb_build_object('since', since), most)
+$$;

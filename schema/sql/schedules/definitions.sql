@@ -24,6 +24,8 @@ begin
         first_start)
     on conflict do nothing;
     if found then
+        -- The runs of a removed namesake are not its history.
+        update _run set schedule = schedule || ' (removed)' where schedule = schedule_name;
         return 'added';
     end if;
 

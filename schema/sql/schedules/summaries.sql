@@ -22,7 +22,8 @@ language sql stable as $$
         'worker', r.worker, 'instant', r.instant, 'window_start', r.window_start, 'window_end',
         case when r.window_start is not null then r.instant end, 'created_at', r.created_at,
         'finished_at', r.finished_at, 'total', r.total, 'succeeded', r.succeeded, 'dead', r.dead,
-        'cancelled', r.cancelled, 'then_id', r.then_id)
+        'cancelled', r.cancelled, 'then_id', r.then_id,
+        'then_state', (select state from tasks where id = r.then_id limit 1))
 $$;
 
 -- By name, from `first_name` on. With `overdue_by`, only those that are in trouble, the latest
@@ -40,6 +41,7 @@ language sql stable security definer set search_path = postrider, pg_temp as $$
         'last_success', case when h.succeeded_at is not null then
             jsonb_build_object('at', h.succeeded_at, 'window_start', h.window_start, 'window_end',
                 h.window_end) end,
+        'waiting_runs', (select count(*) from _run where schedule = s.name and state = 'waiting'),
         'last_run', (select _run_summary(r) from _run r where r.schedule = s.name
             order by instant desc, id desc limit 1))
     from (

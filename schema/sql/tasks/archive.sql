@@ -120,6 +120,15 @@ begin
     ) locked;
 end $$;
 
+-- After those that `_lock_dead` gave have been changed, these are the ones that it found locked.
+create or replace function _still_dead(task_ids uuid[], died_before timestamptz) returns uuid[]
+language plpgsql as $$
+begin
+    return array(
+        select t.id from unnest(task_ids) t (id)
+        where (select state = 'dead' and finished_at < died_before from _finished where id = t.id));
+end $$;
+
 -- A discarded task becomes cancelled, so that its history stays for the retention.
 create or replace function _discard_locked(row_ids tid[]) returns void language plpgsql as $$
 declare

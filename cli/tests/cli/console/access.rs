@@ -105,7 +105,10 @@ async fn a_viewer_sees_no_payload_and_no_form() -> Result<()> {
 async fn repeated_failures_must_wait_and_hold_up_nobody_else() -> Result<()> {
     let bed = Bed::new().await?;
     let web = Web::start(&bed, "").await?;
-    let guess = || web.anonymous("GET api/v1/queues").basic_auth("viewer", Some("a wrong guess"));
+    let guess = || {
+        web.anonymous("GET api/v1/queues")
+            .basic_auth("viewer", Some(format!("guess {}", uuid::Uuid::now_v7())))
+    };
     for _ in 0..5 {
         guess().refused(401, "unauthorized").await?;
     }

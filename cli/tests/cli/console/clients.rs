@@ -7,7 +7,8 @@ use super::*;
 const MARKUP: &str = "<img src=x onerror=alert(1)><b id=injected>'\"&amp;";
 
 #[tokio::test]
-async fn an_operator_gets_through_an_incident_in_chromium_under_a_path_prefix() -> Result<()> {
+async fn an_operator_gets_through_an_incident_in_chromium_behind_a_tls_proxy_with_a_path_prefix()
+-> Result<()> {
     let bed = Bed::new().await?;
     // It fails the first time, with its payload as the error.
     let _fleet = fleet(&bed, "charge=cat >&2; test $POSTRIDER_ATTEMPT -gt 1").await?;
@@ -18,7 +19,10 @@ async fn an_operator_gets_through_an_incident_in_chromium_under_a_path_prefix() 
     }
     bed.until_count("postrider.tasks where state = 'dead'", 3).await?;
     let web = Web::start(&bed, "--path-prefix ops/postrider/").await?;
-    script(&bed, "browser", "console/incident.py").args([&web.url, SECRET, MARKUP]).text().await?;
+    script(&bed, "browser", "console/incident.py")
+        .args([&web.url, SECRET, PROGRAM, MARKUP])
+        .text()
+        .await?;
 
     bed.until_succeeded(3).await?;
     let corrected =
@@ -35,6 +39,35 @@ async fn an_operator_gets_through_an_incident_in_chromium_under_a_path_prefix() 
         json!(["schedules edit", "schedules add", "queues pause", "dead replay", "dead replay"]);
     assert_eq!((pluck(&actions, "action"), &actions[2]["reason"]), (expected, &json!(MARKUP)));
     Ok(())
+}
+
+async fn browse(name: &str, has_broker: bool) -> Result<()> {
+    let bed = Bed::new().await?;
+    let mut command = Web::command(&bed, "");
+    if !has_broker {
+        command.env_remove("AMQP_URL");
+    }
+    let web = Web::of(&mut command).await?;
+    script(&bed, "browser", &format!("console/{name}.py"))
+        .args([&web.url, SECRET, PROGRAM])
+        .text()
+        .await
+        .map(drop)
+}
+
+#[tokio::test]
+async fn in_chromium_it_does_what_it_showed_once() -> Result<()> {
+    browse("once", false).await
+}
+
+#[tokio::test]
+async fn in_chromium_it_shows_what_is_true() -> Result<()> {
+    browse("truth", true).await
+}
+
+#[tokio::test]
+async fn in_chromium_it_is_easy_and_accessible() -> Result<()> {
+    browse("ease", true).await
 }
 
 #[tokio::test]

@@ -1,26 +1,18 @@
-"""An operator's way through the console. Its arguments: the URL, the secret, and markup that a task holds."""
+"""An operator's way through the console, behind a TLS proxy. The last argument is markup that a task holds."""
 
 import re
-import shutil
 import sys
 
-from playwright.sync_api import Locator, Page, expect, sync_playwright
+from browser import open_dialog, run, tls_proxy
+from playwright.sync_api import Locator, Page, expect
 
-URL, SECRET, MARKUP = sys.argv[1:]
-DEADLINE_MS = 60_000
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-quic", "--disable-sync"]
+MARKUP = sys.argv[-1]
 
 
 def go_to(page: Page, section: str) -> None:
     page.get_by_role("navigation", name="Sections").get_by_role("link", name=section).click()
     expect(page.get_by_role("heading", level=1)).to_contain_text(section)
     page.wait_for_load_state()
-
-
-def open_dialog(page: Page, button: str) -> Locator:
-    page.wait_for_load_state()
-    page.get_by_role("button", name=button, exact=True).click()
-    return page.get_by_role("dialog")
 
 
 def expect_markup_as_text(page: Page, *places: Locator) -> None:
@@ -37,14 +29,14 @@ def find_and_correct_a_failed_task(page: Page) -> None:
     page.keyboard.press("Enter")
     expect(page).to_have_url(f"{URL}tasks?state=dead&error=ONERROR")
     expect_markup_as_text(page, page.locator("td[data-label=Key]"), page.locator("td[data-label='Last error']"))
-    page.locator("tbody a").click()
+    page.locator("tbody a.id").click()
     expect_markup_as_text(page, page.locator("h2 + pre"), page.locator("pre.error"), page.locator(".facts").first)
     expect(page.locator(".timeline rect")).to_have_count(2)
 
     dialog = open_dialog(page, "Replay")
     dialog.get_by_label("Payload").fill("{amount}")
     dialog.get_by_role("button", name="Replay").click()
-    expect(dialog).to_contain_text("The payload is not JSON")
+    expect(dialog).to_contain_text("this is not JSON")
     dialog.get_by_label("Payload").fill('{"amount": 12345678901234567890.10}')
     dialog.get_by_role("button", name="Replay").click()
     expect(page.get_by_role("heading", level=1)).to_contain_text("finished")
@@ -90,25 +82,15 @@ def create_and_edit_a_schedule(page: Page) -> None:
     expect(page.locator(".instants li").first).to_contain_text("03:30")
 
 
-def main() -> None:
-    expect.set_options(timeout=DEADLINE_MS)
-    problems: list[str] = []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=OFFLINE)
-        page = browser.new_page(http_credentials={"username": "operator", "password": SECRET})
-        page.set_default_timeout(DEADLINE_MS)
-        # Chromium reports what the content security policy blocks as an error.
-        page.on("console", lambda message: problems.extend([message.text] * (message.type == "error")))
-        page.on("pageerror", lambda error: problems.append(str(error)))
-        page.on("request", lambda request: problems.extend([request.url] * (not request.url.startswith(URL))))
-        page.goto(URL)
-        find_and_correct_a_failed_task(page)
-        replay_the_rest(page)
-        pause_a_queue_by_keyboard(page)
-        create_and_edit_a_schedule(page)
-        go_to(page, "Workers")
-        go_to(page, "Subscriptions")
-    assert not problems, problems
+def get_through_an_incident(page: Page) -> None:
+    page.goto("")
+    find_and_correct_a_failed_task(page)
+    replay_the_rest(page)
+    pause_a_queue_by_keyboard(page)
+    create_and_edit_a_schedule(page)
+    go_to(page, "Workers")
+    go_to(page, "Subscriptions")
 
 
-main()
+with tls_proxy() as URL:
+    run(get_through_an_incident, url=URL)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Deserialize;
 
 use super::Finding;
-use crate::{Admin, format::count};
+use crate::{Admin, erasure::OpenErasure, format::count};
 
 const SLOW_ERASURE_SECONDS: f64 = 600.0;
 
@@ -17,21 +17,13 @@ struct MissingKey {
     tasks: u64,
 }
 
-#[derive(Deserialize)]
-struct OpenErasure {
-    id: i64,
-    age: f64,
-    remaining: u64,
-}
-
 pub(super) async fn diagnose(admin: &mut Admin) -> Result<Vec<Finding>> {
     let missing = sqlx::query("select to_json(k)::text from postrider._missing_keys() k limit 10");
     let mut findings: Vec<_> = admin.fetch(missing).await?.into_iter().map(missing_key).collect();
-    let slow = sqlx::query(
-        "select to_json(e)::text from postrider._open_erasures() e where age > $1 limit 10",
+    let open = admin.open_erasures().await?;
+    findings.extend(
+        open.into_iter().filter(|erasure| erasure.age > SLOW_ERASURE_SECONDS).map(slow_erasure),
     );
-    findings
-        .extend(admin.fetch(slow.bind(SLOW_ERASURE_SECONDS)).await?.into_iter().map(slow_erasure));
     Ok(findings)
 }
 

@@ -182,6 +182,8 @@ struct ReplayAnswer {
     expired: u64,
     /// Tasks whose `on_dead` follow-up has run or is about to. A replay does not undo it.
     followed_up: u64,
+    /// Where its tasks would wait for nothing.
+    warnings: Vec<String>,
     /// If workers keep up.
     duration_seconds: u64,
     /// Null after a dry run, or if no task matches.
@@ -313,6 +315,7 @@ async fn replay(
         request.preview(Filter::dead, |tasks| Ok(tasks.without_expired()), &mut database).await?;
     let ReplayRequest { dry_run, guards, to_queue, .. } = request;
 
+    let warnings = database.replay_warnings(&groups, to_queue.as_deref()).await?;
     let mut replay = None;
     if !dry_run && count > 0 {
         let correction = Correction { queue: to_queue, payload };
@@ -323,6 +326,7 @@ async fn replay(
         selected,
         expired,
         followed_up,
+        warnings,
         duration_seconds: guards.duration(count).as_secs(),
         replay,
     }))

@@ -6,7 +6,6 @@ use postrider_admin::{
     audit::Signature,
     events::Event,
     fields,
-    format::count,
     subscriptions::{Subscription, SubscriptionInput},
 };
 use serde::{Deserialize, Serialize};
@@ -72,10 +71,9 @@ async fn remove_subscription(
 ) -> Done {
     let broker = console.options.broker.as_ref();
     if !query.force
-        && let waiting @ 1.. = database.events_waiting_for(&name, broker).await?
+        && let Some(loss) = database.loss_of_removing(&name, broker).await?
     {
-        let message =
-            format!("{} in its queue would be lost; that needs force", count(waiting, "event"));
+        let message = format!("force: {loss}");
         return Err(Failure::new(StatusCode::CONFLICT, "conflict", message));
     }
     database.remove_subscription(&name, broker, &signature).await?;
@@ -104,11 +102,18 @@ struct RepublishRequest {
     topic: Option<String>,
     #[serde(default)]
     dry_run: bool,
+    /// That of a dry run, to take nothing that has come since.
+    #[serde(default, deserialize_with = "fields::past_time")]
+    as_of: Option<DateTime<Utc>>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct RepublishAnswer {
     dry_run: bool,
+    as_of: DateTime<Utc>,
+    /// The period, as it was understood.
+    since: DateTime<Utc>,
+    until: DateTime<Utc>,
     count: u64,
     republished: u64,
 }
@@ -120,12 +125,20 @@ async fn republish(
     mut database: Database,
     Input(request): Input<RepublishRequest>,
 ) -> Answer<RepublishAnswer> {
-    let RepublishRequest { since, until, topic, dry_run } = request;
+    let RepublishRequest { since, until, topic, dry_run, as_of } = request;
     let since = since.ok_or(Failure::invalid("since: say when the period begins"))?;
-    let events = database.retained(since, until, topic).await?;
+    let events = database.retained(since, until.into_iter().chain(as_of).min(), topic).await?;
+    let (since, until) = events.period();
     let republished =
         if dry_run { 0 } else { database.republish(&events, &signature, |_| ()).await? };
-    Ok(Json(RepublishAnswer { dry_run, count: events.count, republished }))
+    Ok(Json(RepublishAnswer {
+        dry_run,
+        as_of: until,
+        since,
+        until,
+        count: events.count,
+        republished,
+    }))
 }
 
 /// Give up an event that has not been published

@@ -192,12 +192,7 @@ async fn remove_queue(
     signature: Signature,
     mut database: Database,
 ) -> Done {
-    let broker = console.options.broker.as_ref().ok_or(Failure::new(
-        StatusCode::CONFLICT,
-        "conflict",
-        "removing a queue needs a console that has AMQP_URL",
-    ))?;
-    database.remove_queue(&name, broker, &signature).await?;
+    database.remove_queue(&name, console.broker()?, &signature).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use axum::{Json, extract::State};
-use chrono::{DateTime, Utc};
+
 use postrider_admin::{
-    audit::Action,
+    audit::{Action, ActionFilter},
     doctor::Finding,
     fields,
     history::{History, Period},
@@ -74,24 +74,17 @@ async fn history(
     Ok(Json(database.history(&queue, query.period).await?))
 }
 
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct AuditQuery {
-    /// A time, a date (UTC) or a duration ago.
-    #[serde(default, deserialize_with = "fields::past_time")]
-    #[schema(value_type = Option<String>, example = "12h")]
-    since: Option<DateTime<Utc>>,
-}
-
 /// What operators have done, newest first
-#[utoipa::path(get, path = "/audit", params(Params<AuditQuery>, Params<Paging>), responses((status = OK, body = List<Action>)))]
+#[utoipa::path(get, path = "/audit", params(Params<ActionFilter>, Params<Paging>), responses((status = OK, body = List<Action>)))]
 pub(crate) async fn audit(
-    Params(query): Params<AuditQuery>,
+    Params(query): Params<ActionFilter>,
     paging: Paging,
     mut database: Database,
 ) -> Answer<List<Action>> {
-    Ok(Json(paging.page(
-        database.actions(paging.after()?, query.since, paging.to_fetch()).await?,
-        |action| action.id,
-    )))
+    Ok(Json(
+        paging
+            .page(database.actions(paging.after()?, &query, paging.to_fetch()).await?, |action| {
+                action.id
+            }),
+    ))
 }

@@ -1,6 +1,7 @@
 //! Schedules and their runs.
 
 use axum::{Json, extract::State, http::StatusCode};
+use axum::{http::header::ETAG, response::IntoResponse};
 use chrono::{DateTime, Utc};
 use postrider_admin::{
     audit::Signature,
@@ -65,18 +66,20 @@ async fn create_schedule(
     Ok(Json(database.schedule(&schedules[0].name).await?))
 }
 
-/// One schedule
+/// One schedule; with its payload, the ETag is what an edit takes as If-Match
 #[utoipa::path(get, path = "/schedules/{name}", params(Params<Disclosure>), responses((status = OK, body = Schedule)))]
 async fn show_schedule(
     Name(name): Name,
     WithPayload(with_payload): WithPayload,
     mut database: Database,
-) -> Answer<Schedule> {
-    Ok(Json(if with_payload {
-        database.schedule_with_payload(&name).await?
-    } else {
-        database.schedule(&name).await?
-    }))
+) -> Result<impl IntoResponse, Failure> {
+    if !with_payload {
+        return Ok((None, Json(database.schedule(&name).await?)));
+    }
+    // First, so that it is never newer than what the caller sees.
+    let version = database.version_of("schedule", &name).await?;
+    let etag = version.map(|version| [(ETAG, format!("\"{version}\""))]);
+    Ok((etag, Json(database.schedule_with_payload(&name).await?)))
 }
 
 /// Overwrite a schedule's settings and payload; those left out get their defaults
@@ -152,11 +155,18 @@ struct BackfillRequest {
     until: Option<DateTime<Utc>>,
     #[serde(default)]
     dry_run: bool,
+    /// That of a dry run, to take nothing that has come since.
+    #[serde(default, deserialize_with = "fields::past_time")]
+    as_of: Option<DateTime<Utc>>,
 }
 
 #[derive(Serialize, ToSchema)]
 struct BackfillAnswer {
     dry_run: bool,
+    as_of: DateTime<Utc>,
+    /// The period, as it was understood.
+    since: DateTime<Utc>,
+    until: DateTime<Utc>,
     count: usize,
     windows: Vec<Window>,
     runs: Vec<Uuid>,
@@ -170,15 +180,24 @@ async fn backfill(
     mut database: Database,
     Input(request): Input<BackfillRequest>,
 ) -> Answer<BackfillAnswer> {
-    let BackfillRequest { since, until, dry_run } = request;
+    let BackfillRequest { since, until, dry_run, as_of } = request;
     let since = since.ok_or(Failure::invalid("since: say when the period begins"))?;
-    let windows = database.past_windows(&name, since, until).await?;
+    let as_of = as_of.unwrap_or(database.now().await?);
+    let windows = database.past_windows(&name, since, until, Some(as_of)).await?;
     let runs = if dry_run || windows.is_empty() {
         Vec::new()
     } else {
         database.backfill(&name, &windows, &signature).await?
     };
-    Ok(Json(BackfillAnswer { dry_run, count: windows.len(), windows, runs }))
+    Ok(Json(BackfillAnswer {
+        dry_run,
+        as_of,
+        since,
+        until: until.unwrap_or(as_of),
+        count: windows.len(),
+        windows,
+        runs,
+    }))
 }
 
 #[derive(Deserialize, ToSchema)]

@@ -3,6 +3,7 @@ use std::time::Duration;
 use axum::{Json, extract::State, http::StatusCode};
 use postrider_admin::{
     audit::Signature,
+    enqueue::Written,
     fields,
     filter::Filter,
     outcome::{Outcome, outcome},
@@ -11,10 +12,9 @@ use postrider_admin::{
     timeline::Timeline,
     workflows::{SignalInput, Signalled},
 };
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use utoipa::ToSchema;
 use utoipa_axum::routes;
-use uuid::Uuid;
 
 use super::answer::{Answer, Routes};
 use crate::{
@@ -90,20 +90,14 @@ async fn show_outcome(
     Ok(Json(outcome(&console.client, id, wait, with_result).await?))
 }
 
-#[derive(Serialize, ToSchema)]
-struct Enqueued {
-    /// Of the new task, or of the one that holds its key.
-    id: Uuid,
-}
-
 /// Enqueue a task
-#[utoipa::path(post, path = "/tasks", request_body = TaskInput, responses((status = OK, body = Enqueued)))]
+#[utoipa::path(post, path = "/tasks", request_body = TaskInput, responses((status = OK, body = Written)))]
 async fn enqueue(
     signature: Signature,
     mut database: Database,
     Input(task): Input<TaskInput>,
-) -> Answer<Enqueued> {
-    Ok(Json(Enqueued { id: database.enqueue_signed(&task, &signature).await? }))
+) -> Answer<Written> {
+    Ok(Json(database.enqueue_signed(&task, &signature).await?))
 }
 
 /// Send a signal to a workflow

@@ -1,11 +1,11 @@
-//! The filters of a page of tasks. They live in its URL, and its bulk actions take the same.
+//! The filters of pages. They live in the URL, and a page's bulk actions take the same.
 
 use maud::{Markup, html};
 use postrider_admin::{format::instant, values};
 use serde_json::{Map, Value, json};
 
 use super::{
-    form::{Kind, field},
+    form::{Field, Kind, field},
     layout::View,
 };
 use crate::request::SHARED;
@@ -18,12 +18,13 @@ const COMMON: [(&str, &str, &str); 4] = [
     ("error", "Error contains", ""),
     ("since", "Since", "2h, or a date"),
 ];
-const RARE: [(&str, &str, &str); 14] = [
+const RARE: [(&str, &str, &str); 15] = [
     ("until", "Until", "1h, or a date"),
     ("tenant", "Tenant", ""),
     ("priority", "Priority", "1 to 5"),
     ("key", "Key", ""),
     ("error_code", "Error code", ""),
+    ("message", "Message is", "order # failed"),
     ("correlation_id", "Correlation id", ""),
     ("metadata", "Metadata", "request=r-1"),
     ("ordering_key", "Ordering key", ""),
@@ -55,6 +56,30 @@ impl View {
             _ => (name.clone(), json!(value)),
         };
         self.filters().map(entry).collect::<Map<_, _>>().into()
+    }
+
+    /// The title and the filters of this page, if it has any.
+    pub(super) fn refused_filter(&self) -> Option<(&'static str, Markup)> {
+        match self.path.as_str() {
+            "tasks" => Some(("Tasks", self.filter_form("tasks", true))),
+            "dead" => Some(("Dead letters", self.filter_form("dead", false))),
+            "tenants" => Some(("Tenants", super::tenants::filters(self))),
+            "audit" => Some(("Audit trail", super::audit::filters(self))),
+            _ => None,
+        }
+    }
+
+    /// A form of these fields, with what the URL has for them.
+    pub(super) fn plain_filter_form<'a>(
+        &self,
+        fields: impl IntoIterator<Item = Field<'a>>,
+    ) -> Markup {
+        html! {
+            form.filters action=(self.path) role="search" aria-label="Filters" { .fields {
+                @for field in fields { @let value = self.value(field.name); (field.value(value)) }
+                .actions { button { "Filter" } @if self.is_filtered() { a href=(self.path) { "Clear" } } }
+            } }
+        }
     }
 
     pub(super) fn filter_form(&self, page: &str, has_state: bool) -> Markup {

@@ -17,7 +17,7 @@ pub(super) enum Kind {
 
 pub(super) struct Field<'a> {
     /// `guards.rate` nests in the body, `{name}` goes in the path, and `?force` in the query.
-    name: &'a str,
+    pub(super) name: &'a str,
     label: &'a str,
     kind: Kind,
     value: String,
@@ -66,7 +66,7 @@ impl Render for Field<'_> {
             _ => ("text", "text"),
         };
         html! {
-            label.check[kind == Kind::Check].wide[kind == Kind::Json] data-only-if-changed[!is_sent_unchanged] {
+            .field.wide[kind == Kind::Json] data-only-if-changed[!is_sent_unchanged] { label.check[kind == Kind::Check] {
                 span { (label) }
                 @match kind {
                     Kind::Check => input type="checkbox" name=(name) data-type="check" checked[value == "true"];,
@@ -77,7 +77,7 @@ impl Render for Field<'_> {
                     _ => input type=(input_type) name=(name) data-type=(data_type) value=(value) placeholder=(hint)
                         step=[(kind == Kind::Decimal).then_some("any")] required[is_required] autocomplete="off" autocapitalize="off" spellcheck="false";,
                 }
-            }
+            } }
         }
     }
 }
@@ -87,10 +87,16 @@ pub(super) struct Form {
     title: String,
     /// A method, and a path below api/v1.
     call: String,
-    explanation: &'static str,
+    explanation: String,
     fields: Vec<Markup>,
-    /// What it counts in a dry run, which must come first.
-    previews: Option<&'static str>,
+    /// Whether a dry run must come first.
+    previews: bool,
+    /// For a change to many things: how to say that it was done, and what they are.
+    report: Option<(&'static str, &'static str)>,
+    /// What its buttons say, if the verb alone would mislead.
+    button: Option<&'static str>,
+    /// The version that it may overwrite, or empty if there must be none.
+    overwrites: Option<String>,
     /// The page to go on to, with `{field}` from the answer.
     then: Option<&'static str>,
     tone: &'static str,
@@ -107,16 +113,19 @@ impl Form {
             label,
             title,
             call,
-            explanation: "",
+            explanation: String::new(),
             fields: Vec::new(),
-            previews: None,
+            previews: false,
+            report: None,
+            button: None,
+            overwrites: None,
             then: None,
             tone: "",
         }
     }
 
-    pub(super) fn explained(self, explanation: &'static str) -> Self {
-        Self { explanation, ..self }
+    pub(super) fn explained(self, explanation: impl Into<String>) -> Self {
+        Self { explanation: explanation.into(), ..self }
     }
 
     pub(super) fn with<T: Render>(mut self, fields: impl IntoIterator<Item = T>) -> Self {
@@ -130,8 +139,22 @@ impl Form {
         ])
     }
 
-    pub(super) fn previewing(self, noun: &'static str) -> Self {
-        Self { previews: Some(noun), ..self }
+    pub(super) fn previewing(self) -> Self {
+        Self { previews: true, ..self }
+    }
+
+    /// Such as "Discarded" and "task".
+    pub(super) fn reporting(self, done: &'static str, noun: &'static str) -> Self {
+        Self { report: Some((done, noun)), ..self }
+    }
+
+    pub(super) fn labelled(self, button: &'static str) -> Self {
+        Self { button: Some(button), ..self }
+    }
+
+    /// It is refused if someone has made or changed the thing since this `version` was read.
+    pub(super) fn overwriting(self, version: Option<String>) -> Self {
+        Self { overwrites: Some(version.unwrap_or_default()), ..self }
     }
 
     pub(super) fn then(self, page: &'static str) -> Self {
@@ -148,8 +171,10 @@ impl Form {
 
     /// The form itself, with `way_out` beside its button.
     pub(super) fn inline(&self, way_out: Markup) -> Markup {
+        let (is_dangerous, button) = (self.tone == "danger", self.button.unwrap_or(self.label));
         html! {
-            form data-call=(self.call) data-previews=[self.previews] data-then=[self.then] data-label=(self.label) {
+            form novalidate data-call=(self.call) data-previews[self.previews] data-then=[self.then] data-label=(self.label) data-title=(self.title)
+                data-done=[self.report.map(|(done, _)| done)] data-counts=[self.report.map(|(_, noun)| noun)] data-overwrites=[&self.overwrites] {
                 @if !self.explanation.is_empty() { p.muted { (self.explanation) } }
                 .fields {
                     @for field in &self.fields { (field) }
@@ -158,9 +183,10 @@ impl Form {
                 output {}
                 footer {
                     (way_out)
-                    button class=(if self.tone == "danger" { "danger solid" } else { "primary" }) {
-                        (if self.previews.is_some() { "Preview" } else { self.label })
+                    @if self.previews || is_dangerous {
+                        button type="button" class=(if is_dangerous { "danger solid" } else { "primary" }) data-confirms hidden[self.previews] { (button) }
                     }
+                    @if self.previews { button { "Preview" } } @else if !is_dangerous { button.primary { (button) } }
                 }
             }
         }
@@ -171,7 +197,7 @@ impl Form {
 impl Render for Form {
     fn render(&self) -> Markup {
         html! {
-            button type="button" class=(self.tone) data-opens aria-haspopup="dialog" title=(self.title) { (self.label) }
+            button type="button" class=(self.tone) data-opens aria-haspopup="dialog" title=(self.title) { (self.button.unwrap_or(self.label)) }
             dialog aria-label=(self.title) {
                 h2 { (self.title) }
                 (self.inline(html! { button type="button" data-closes { "Close" } }))

@@ -15,18 +15,19 @@ use crate::{
 };
 
 /// A link, its label, and the first path segments of the pages below it.
-const SECTIONS: [(&str, &str, &[&str]); 9] = [
+const SECTIONS: [(&str, &str, &[&str]); 11] = [
     ("./", "Overview", &[""]),
     ("tasks", "Tasks", &["tasks"]),
     ("dead", "Dead letters", &["dead", "replays"]),
-    ("queues", "Queues", &["queues"]),
+    ("parked", "Parked", &["parked"]),
+    ("queues", "Queues", &["queues", "kinds"]),
     ("tenants", "Tenants", &["tenants"]),
     ("workers", "Workers", &["workers"]),
     ("schedules", "Schedules", &["schedules", "new-schedule", "runs"]),
     ("subscriptions", "Subscriptions", &["subscriptions"]),
+    ("erasure", "Erasure", &["erasure"]),
     ("audit", "Audit", &["audit"]),
 ];
-const HTMX: &str = r#"{"allowEval":false,"allowScriptTags":false,"historyEnabled":false,"includeIndicatorStyles":false,"timeout":30000}"#;
 
 pub(super) type Page = Result<Markup, Failure>;
 
@@ -34,7 +35,7 @@ pub(super) type Page = Result<Markup, Failure>;
 pub(crate) struct View {
     prefix: String,
     caller: Option<Caller>,
-    path: String,
+    pub(super) path: String,
     pub(super) query: Vec<(String, String)>,
 }
 
@@ -69,6 +70,11 @@ impl View {
 
     /// This page from its start, with these parameters changed or, without a value, left out.
     pub(super) fn link_with(&self, changes: &[(&str, Option<&str>)]) -> String {
+        self.link_to(&self.path, changes)
+    }
+
+    /// Another page, with this one's parameters so changed.
+    pub(super) fn link_to(&self, path: &str, changes: &[(&str, Option<&str>)]) -> String {
         let is_kept =
             |name: &str| name != "after" && changes.iter().all(|(changed, _)| *changed != name);
         let kept = self
@@ -77,7 +83,7 @@ impl View {
             .filter(|(name, _)| is_kept(name))
             .map(|(name, value)| (name.as_str(), value.as_str()));
         link(
-            &self.path,
+            path,
             &kept
                 .chain(changes.iter().filter_map(|(name, value)| Some((*name, (*value)?))))
                 .collect::<Vec<_>>(),
@@ -117,7 +123,12 @@ impl View {
     }
 
     pub(crate) fn failure(&self, failure: &Failure) -> Markup {
+        if let Some((title, form)) = self.refused_filter().filter(|_| failure.code == "invalid") {
+            let refusal = html! { p.notice.bad #refusal role="alert" { (failure.message) } };
+            return self.page(title, html! {}, html! { (form) (refusal) });
+        }
         let title = match failure.code {
+            "invalid" => "This address is not valid",
             "database_unavailable" => "PostgreSQL is not available",
             "busy" => "The console is busy",
             "query_timeout" => "That took too long",
@@ -145,21 +156,22 @@ impl View {
                 head {
                     meta charset="utf-8";
                     meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta name="htmx-config" content=(HTMX);
+
                     base href={ (self.prefix) "/" };
                     title { (title) " · Postrider" }
                     // Someone who is refused gets no files either.
                     @if self.caller.is_some() {
                         link rel="icon" href=(assets::link("icon.svg"));
                         @for sheet in ["vendor/uPlot.min.css", "console.css"] { link rel="stylesheet" href=(assets::link(sheet)); }
-                        @for script in ["vendor/htmx.min.js", "vendor/uPlot.iife.min.js"] { script defer src=(assets::link(script)) {} }
+                        @for script in ["vendor/idiomorph.min.js", "vendor/uPlot.iife.min.js"] { script defer src=(assets::link(script)) {} }
                         @for script in ["forms.js", "live.js", "charts.js"] { script type="module" src=(assets::link(script)) {} }
                     }
                 }
                 body {
                     @if let Some(caller) = &self.caller { (self.navigation(caller)) }
                     main #main tabindex="-1" {
-                        p.notice.bad #stale role="alert" hidden {}
+                        .freshness { p #age {} p.notice.bad #stale role="alert" hidden {} }
+                        #news role="status" {}
                         (main)
                     }
                 }
@@ -173,7 +185,7 @@ impl View {
             a.skip href={ (self.link_with(&[("after", self.value("after"))])) "#main" } { "Skip to the content" }
             aside {
                 a.brand href="./" { img src=(assets::link("icon.svg")) alt=""; "Postrider" }
-                form action="find" role="search" {
+                form action="find" role="search" aria-label="Find a task" {
                     input type="search" name="text" placeholder="Find an id or a key" aria-label="Find a task by its id or key";
                 }
                 nav aria-label="Sections" {

@@ -11,9 +11,12 @@ use postrider_admin::{
 };
 use serde::Deserialize;
 
+use postrider_admin::limits::Limit;
+
 use super::{
     layout::{Page, View, link},
-    parts::{badge, cells, figure, live, maybe, number, table, when},
+    parts::{badge, cells, figure, kind_link, live, live_since, maybe, number, table},
+    standing::{queue_state, restraints_on},
 };
 use crate::{
     request::{Database, Params},
@@ -55,6 +58,7 @@ pub(super) async fn page(
     });
     names.dedup();
 
+    let has_worker = known.iter().any(|queue| queue.workers > 0);
     let mut cards = Vec::new();
     for name in names {
         let history = if cards.len() < CHARTED_QUEUES {
@@ -63,17 +67,19 @@ pub(super) async fn page(
             None
         };
         let kinds: Vec<_> = snapshot.status.iter().filter(|line| line.queue == *name).collect();
-        let is_paused = known.iter().any(|queue| queue.name == *name && queue.paused_at.is_some());
-        cards.push(queue_card(&view, name, is_paused, &kinds, history));
+        let queue = known.iter().find(|queue| queue.name == *name);
+        let state = queue_state(name, queue, &snapshot.limits);
+        cards.push(queue_card(&view, name, state, &kinds, &snapshot.limits, history));
     }
     let body = html! {
-        header.title { h1 { "Overview" } span.muted { "Counted " (when(snapshot.taken_at)) } }
-        (findings(&snapshot.findings))
+        header.title { h1 { "Overview" } }
+        @if !has_worker { p.notice.bad { strong { "No worker is taking tasks." } " Start or resume one; see " a href="workers" { "Workers" } "." } }
+        @if has_worker || !snapshot.findings.is_empty() { (findings(&snapshot.findings)) }
         header.title { h2 { "Queues" } (view.switch("period", [("hour", "Last hour"), ("day", "Last day")])) }
         @if cards.is_empty() { p.empty { "No queue has had a task or a worker yet. Start a worker, and enqueue a task under " a href="tasks" { "Tasks" } "." } }
         @for card in cards { (card) }
     };
-    Ok(view.frame("Overview", live(Some(5), body)))
+    Ok(view.frame("Overview", live_since(snapshot.taken_at, 5, body)))
 }
 
 fn findings(findings: &[Finding]) -> Markup {
@@ -89,7 +95,9 @@ fn findings(findings: &[Finding]) -> Markup {
                             (finding.summary) " "
                             @if finding.cause == "dead_tasks" {
                                 a href="dead" { "See why" }
-                            } @else if finding.queue.is_some() {
+                            } @else if finding.cause == "replay_halted" { a href="replays" { "See the replays" } }
+                            @else if finding.cause == "parked_messages" { a href="parked" { "See them" } }
+                            @else if finding.queue.is_some() {
                                 a href=(link("tasks", &[("queue", &finding.queue), ("kind", &finding.kind)])) { "See the tasks" }
                             }
                         }
@@ -110,8 +118,9 @@ fn drain(seconds_left: Option<f64>) -> String {
 fn queue_card(
     view: &View,
     name: &str,
-    is_paused: bool,
+    state: Markup,
     kinds: &[&Status],
+    limits: &[Limit],
     history: Option<History>,
 ) -> Markup {
     let total = |of: fn(&Status) -> u64| kinds.iter().copied().map(of).sum::<u64>();
@@ -120,7 +129,7 @@ fn queue_card(
     html! {
         section.card aria-label={ "Queue " (name) } {
             header {
-                h3 { a href=(link("tasks", &[("queue", name)])) { (name) } " " @if is_paused { (badge("paused")) } }
+                h3 { a href=(link("tasks", &[("queue", name)])) { (name) } " " (state) }
                 dl.figures {
                     (figure("Backlog", number(total(|kind| kind.due)), false))
                     (figure("Oldest", maybe(oldest.map(seconds)), false))
@@ -139,19 +148,15 @@ fn queue_card(
             }
             (table(
                 &["Kind", "#Due", "#Running", "#Scheduled", "#Dead", "#Oldest", "#Arriving", "#Done", "#Wait p99", "#Time to drain"],
-                kinds.iter().copied().map(kind_row),
+                kinds.iter().map(|line| kind_row(line, limits)),
                 "No task waits, runs, is dead or has just finished.",
             ))
         }
     }
 }
 
-fn kind_row(line: &Status) -> Vec<Markup> {
-    let kind = html! {
-        a href=(link("tasks", &[("queue", &line.queue), ("kind", &line.kind)])) { (line.kind) }
-        @if line.paused { " " (badge("paused")) }
-        @if let Some(state) = line.breaker.as_deref().filter(|state| *state != "closed") { " breaker " (badge(state)) }
-    };
+fn kind_row(line: &Status, limits: &[Limit]) -> Vec<Markup> {
+    let kind = html! { (kind_link(&line.kind)) @for restraint in restraints_on(&line.kind, limits) { " " (badge(restraint)) } };
     let flow = |per_second: f64| maybe((per_second > 0.0).then(|| rate(per_second)));
     cells![
         kind,

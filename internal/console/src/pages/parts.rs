@@ -3,6 +3,7 @@
 use chrono::{DateTime, Utc};
 use maud::{Markup, Render, html};
 use postrider_admin::format::{instant, seconds};
+use postrider_admin::{error_line::useful_line, search::SHORT_ID_DIGITS};
 use uuid::Uuid;
 
 const BRIEF_CHARACTERS: usize = 160;
@@ -28,7 +29,9 @@ pub(super) fn table(
             p.empty { (if_empty) }
         } @else {
             .table { table {
-                thead { tr { @for (heading, is_number) in columns() { th.number[is_number] scope="col" { (heading) } } } }
+                thead { tr { @for (heading, is_number) in columns() { th.number[is_number] scope="col" {
+                    @if heading.is_empty() { span.unseen { "Actions" } } @else { (heading) }
+                } } } }
                 tbody { @for row in rows {
                     tr { @for (cell, (heading, is_number)) in row.iter().zip(columns()) {
                         td.number[is_number] data-label=(heading) { div { (cell) } }
@@ -41,13 +44,12 @@ pub(super) fn table(
 
 /// The part of a page that is fetched anew every so many seconds.
 pub(super) fn live(seconds: Option<u32>, body: Markup) -> Markup {
-    html! {
-        @if let Some(seconds) = seconds {
-            #live hx-get="" hx-trigger={ "every " (seconds) "s" } hx-select="#live" hx-swap="outerHTML" hx-sync="this:drop" { (body) }
-        } @else {
-            #live { (body) }
-        }
-    }
+    html! { #live data-every=[seconds] { (body) } }
+}
+
+/// The same, for figures that were counted before the request.
+pub(super) fn live_since(counted_at: DateTime<Utc>, seconds: u32, body: Markup) -> Markup {
+    html! { #live data-every=(seconds) data-age=((Utc::now() - counted_at).num_seconds()) { (body) } }
 }
 
 /// Those that have a value.
@@ -63,9 +65,9 @@ pub(super) fn badge(state: &str) -> Markup {
     let tone = match state {
         "succeeded" | "finished" | "working" | "active" | "published" | "closed" => "good",
         "dead" | "failed" | "halted" | "stuck" | "silent" | "lost" | "open" | "full"
-        | "failing" => "bad",
+        | "failing" | "breaker open" | "no worker" => "bad",
         "retried" | "paused" | "stopped" | "drained" | "blocked" | "recovering" | "held"
-        | "overdue" => "warn",
+        | "overdue" | "throttled" | "at its limit" => "warn",
         "running" => "busy",
         _ => "plain",
     };
@@ -107,17 +109,23 @@ pub(super) fn period((start, end): (DateTime<Utc>, DateTime<Utc>)) -> Markup {
     html! { (exactly(start)) " to " (exactly(end)) }
 }
 
-/// The last line of a text, where programs put an error's cause.
+/// A text's most useful line. If there is more, a click shows all of it.
 pub(super) fn brief(text: &str) -> Markup {
-    let line = text.trim_end().lines().last().unwrap_or_default();
-    let mut characters = line.chars();
-    html! { bdi.brief { (characters.by_ref().take(BRIEF_CHARACTERS).collect::<String>()) @if characters.next().is_some() { "…" } } }
+    let line: String = useful_line(text).chars().take(BRIEF_CHARACTERS).collect();
+    html! {
+        @if line == text.trim() { bdi.brief { (line) } }
+        @else { details { summary { bdi { (line) "…" } } pre tabindex="0" { (text) } } }
+    }
+}
+
+pub(super) fn kind_link(kind: &str) -> Markup {
+    html! { a href={ "kinds/" (kind) } { (kind) } }
 }
 
 /// Ids of one time begin alike, so this shows the end.
 pub(super) fn id_link(section: &str, id: Uuid) -> Markup {
     let text = id.to_string();
-    html! { a.id href={ (section) "/" (text) } title=(text) { "…" (text[28..]) } }
+    html! { a.id href={ (section) "/" (text) } title=(text) { "…" (text[text.len() - SHORT_ID_DIGITS..]) } }
 }
 
 pub(super) fn trace_link(url: &Option<String>, trace_id: &Option<String>) -> Option<Markup> {
@@ -127,5 +135,5 @@ pub(super) fn trace_link(url: &Option<String>, trace_id: &Option<String>) -> Opt
 }
 
 pub(super) fn share(done: u64, total: u64) -> Markup {
-    html! { span.share { progress value=(done) max=(total.max(1)) {} (number(done)) " of " (number(total)) } }
+    html! { span.share { progress value=(done) max=(total.max(1)) aria-hidden="true" {} (number(done)) " of " (number(total)) } }
 }

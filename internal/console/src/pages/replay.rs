@@ -6,6 +6,8 @@ use postrider_admin::{
     replay::{Replay, State},
 };
 
+use serde_json::Value;
+
 use super::{
     form::{Field, Form, Kind, field},
     layout::{Page, View},
@@ -54,6 +56,7 @@ pub(super) fn guard_fields(is_new: bool) -> [Field<'static>; 4] {
 
 pub(super) async fn page(view: View, Number(id): Number, mut database: Database) -> Page {
     let (replay, title) = (database.replay(id).await?, format!("Replay {id}"));
+    let standing = database.replay_standing(id).await?;
     let change = match replay.state {
         State::Running => Some(
             Form::new("Stop", format!("Stop replay {id}"), format!("POST replays/{id}/stop"))
@@ -68,13 +71,14 @@ pub(super) async fn page(view: View, Number(id): Number, mut database: Database)
         ),
         State::Finished => None,
     };
+    let dead_again = replay.failed.saturating_sub(standing.retrying);
     let body = html! {
         header.title {
             h1 { (title) " " (badge(replay.state.as_str())) }
             @if let Some(change) = change.filter(|_| view.may_change()) { .actions { (change) } }
         }
         @if replay.state == State::Halted { p.notice.bad { "It halted, since too many tasks failed again. Mend the cause, then resume it." } }
-        @if replay.is_blocked { p.notice.bad { "It is waiting for a relay, or for a worker on its queue. The " a href="./" { "overview" } " says which." } }
+        @if let Some(reason) = &standing.waiting_reason { p.notice.warn { (reason) } }
         .card {
             progress.wide value=(replay.total - replay.waiting) max=(replay.total.max(1)) aria-label="Progress" {}
             dl.figures {
@@ -82,19 +86,41 @@ pub(super) async fn page(view: View, Number(id): Number, mut database: Database)
                 (figure("To go", number(replay.waiting), false))
                 (figure("In flight", number(replay.in_flight), false))
                 (figure("Succeeded", number(replay.succeeded), false))
-                (figure("Failed again", number(replay.failed), replay.failed > 0))
+                (figure("Being retried", number(standing.retrying), false))
+                (figure("Failed again", number(dead_again), dead_again > 0))
                 (figure("Expired", number(replay.expired), false))
                 (figure("Skipped", number(replay.skipped), false))
             }
         }
         .card { (facts([
-            ("Began", Some(exactly(replay.started_at))),
+            ("Covers", standing.covers.as_ref().map(coverage)),
+                ("Began", Some(exactly(replay.started_at))),
             ("By", replay.actor.as_ref().map(Render::render)),
             ("Reason", replay.reason.as_ref().map(Render::render)),
             ("Rate", Some(rate(replay.rate_per_second).render())),
             ("Into the queue", replay.to_queue.as_ref().map(Render::render)),
         ])) }
-        @if let Some(error) = &replay.last_error { h2 { "Latest failure" } pre.error { (error) } }
+        @if let Some(error) = &replay.last_error { h2 { "Latest failure" } pre.error tabindex="0" { (error) } }
     };
-    Ok(view.frame(&title, live((replay.state != State::Finished).then_some(1), body)))
+    Ok(view.frame(
+        &title,
+        live((replay.state != State::Finished || standing.retrying > 0).then_some(1), body),
+    ))
+}
+
+/// Its filter, from a detail that has its guards too.
+fn coverage(detail: &Value) -> Markup {
+    let guards = [
+        "rate",
+        "rate_per_second",
+        "trial",
+        "max_failures",
+        "max_in_flight",
+        "to_queue",
+        "new_payload",
+        "limit",
+    ];
+    let mut filter = detail.as_object().cloned().unwrap_or_default();
+    filter.retain(|name, _| !guards.contains(&name.as_str()));
+    html! { @if filter.is_empty() { "all tasks that were dead" } @else { (super::audit::particulars(&filter.into())) } }
 }

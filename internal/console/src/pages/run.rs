@@ -30,26 +30,29 @@ pub(super) async fn page(
         "It has no task."
     };
     let body = html! {
-        header.title { h1 { (title) " " (run_state(run)) } @if run.dead > 0 { a.button href=(link("dead", &[("run", run.id)])) { "Its dead shards" } } }
+        header.title { h1 { (title) " " (run_state(run)) } @if run.overall_state() == "failed" || run.dead > 0 { a.button href=(link("dead", &[("run", run.id)])) { "Its dead tasks" } } }
         .card { (facts([
             ("Id", Some(html! { code { (run.id) } })),
-            ("Schedule", run.schedule.as_ref().map(|name| html! { a href={ "schedules/" (name) } { (name) } })),
+            ("Schedule", run.schedule.as_ref().map(|name| html! { @if name.ends_with(" (removed)") { (name) } @else { a href={ "schedules/" (name) } { (name) } } })),
             ("Cause", Some(run.cause.render())),
             ("Only on", run.worker.as_ref().map(Render::render)),
             ("Window", run.window_start.zip(run.window_end).map(period)),
             ("Began", Some(exactly(run.created_at))),
-            ("Ended", run.finished_at.map(exactly)),
+            ("Ended", run.finished_at.filter(|_| run.overall_state() != "running").map(exactly)),
             ("Shards done", Some(share(run.succeeded.into(), run.total.into()))),
         ])) }
         h2 { "Shards" }
         (table(&["Shard", "Task", "State", "Attempts", "Last error"], detail.tasks.iter().map(shard_row), if_empty))
         (view.pager(next.as_deref()))
     };
-    Ok(view.frame(&title, live(run.finished_at.is_none().then_some(2), body)))
+    Ok(view.frame(
+        &title,
+        live(Some(if matches!(run.overall_state(), "waiting" | "running") { 2 } else { 10 }), body),
+    ))
 }
 
 pub(super) fn run_state(run: &Run) -> Markup {
-    html! { (badge(&run.state)) @if let Some(reason) = &run.reason { " " span.muted { (reason.replace('_', " ")) } } }
+    html! { (badge(run.overall_state())) @if run.overall_state() != run.state { " " span.muted { "in its last task" } } @if let Some(reason) = &run.reason { " " span.muted { (reason.replace('_', " ")) } } }
 }
 
 fn shard_row(task: &RunTask) -> Vec<Markup> {

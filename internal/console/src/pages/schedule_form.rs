@@ -20,8 +20,12 @@ use crate::{
 
 pub(super) async fn new(view: View, Extension(caller): Extension<Caller>) -> Page {
     caller.expect_operator("a change")?;
-    let form = Form::new("Create", "", "POST schedules")
-        .with([field("name", "Name", Kind::Text).required()]);
+    let form = Form::new("Create", "Create a schedule", "POST schedules").with([field(
+        "name",
+        "Name",
+        Kind::Text,
+    )
+    .required()]);
     Ok(page(&view, "New schedule", form, &ScheduleInput::default(), "schedules"))
 }
 
@@ -32,10 +36,12 @@ pub(super) async fn edit(
     mut database: Database,
 ) -> Page {
     caller.expect_operator("a change")?;
+    let version = database.version_of("schedule", &name).await?;
     let (schedule, path) =
         (database.schedule_with_payload(&name).await?, format!("schedules/{name}"));
-    let form =
-        Form::new("Save", "", format!("PUT {path}")).explained("An edit causes no backdated run.");
+    let form = Form::new("Save", format!("Edit {name}"), format!("PUT {path}"))
+        .overwriting(version)
+        .explained("An edit causes no backdated run.");
     Ok(page(&view, &format!("Edit {name}"), form, &schedule.settings, &path))
 }
 
@@ -47,7 +53,7 @@ fn page(view: &View, title: &str, form: Form, old: &ScheduleInput, back: &str) -
         field(name, label, Kind::Choice(choices)).value(value.as_ref())
     };
     let timing = html! {
-        fieldset.fields.wide hx-get="instants" hx-include="this" hx-target="#instants" hx-trigger="load, input delay:200ms" hx-sync="this:replace" {
+        fieldset.fields.wide data-shows="instants" {
             legend { "When" }
             (field("cron", "Expression", Kind::Text).value(Some(&old.cron)).hint("30 2 * * *, or @every 90s").required())
             (text("tz", "Time zone", &old.tz, "UTC"))

@@ -3,7 +3,7 @@
 use axum::Json;
 use maud::{Markup, Render, html};
 use postrider_admin::{
-    format::{seconds, span},
+    format::{count, seconds, span},
     runs::Run,
     schedules::Schedule,
 };
@@ -31,7 +31,7 @@ pub(super) async fn list(view: View, paging: Paging, database: Database) -> Page
             settings.kind,
             maybe(record.next_at.map(when)),
             maybe(record.last_run.as_ref().map(run_state)),
-            maybe(record.last_success.as_ref().map(|success| when(success.at))),
+            maybe(last_success(schedule)),
         ]
     };
     let headings = ["Schedule", "State", "When", "Kind", "Next", "Last run", "Last success"];
@@ -48,6 +48,14 @@ pub(super) async fn list(view: View, paging: Paging, database: Database) -> Page
 
 fn state(schedule: &Schedule) -> Markup {
     badge(if schedule.record.problem.is_some() { "failing" } else { schedule.state })
+}
+
+/// It does not depend on the task that follows the shards.
+fn last_success(Schedule { settings, record, .. }: &Schedule) -> Option<Markup> {
+    let success = record.last_success.as_ref()?;
+    Some(
+        html! { (when(success.at)) @if settings.then.is_some() { " " span.muted { "of its shards" } } },
+    )
 }
 
 fn timing(Schedule { settings, .. }: &Schedule) -> Markup {
@@ -76,13 +84,17 @@ pub(super) async fn page(
 
 fn changes(Schedule { settings, record, .. }: &Schedule) -> Markup {
     let (name, path) = (&settings.name, format!("schedules/{}", settings.name));
+    let of_removal = match record.waiting_runs {
+0 => "Any run that waits is cancelled, and its window never runs. Tasks that it has enqueued go on.".to_owned(),
+runs => format!("This cancels {}, whose windows then never run. Tasks that it has enqueued go on.", count(runs, "waiting run")),
+};
     html! {
         a.button href={ (path) "/edit" } { "Edit" }
         (pause_or_resume(record.paused_at.is_some(), name, &path, "It fires no more. Runs that have begun go on."))
-        (Form::new("Backfill", format!("Backfill {name}"), format!("POST {path}/backfill")).previewing("run")
+        (Form::new("Backfill", format!("Backfill {name}"), format!("POST {path}/backfill")).previewing().reporting("Started", "run")
             .explained("Runs each past window that overlaps this period.")
             .with([field("since", "Since", Kind::Text).hint("2d, or a date").required(), field("until", "Until", Kind::Text).hint("now")]))
-        (Form::new("Remove", format!("Remove {name}"), format!("DELETE {path}")).dangerous().then("schedules").explained("Tasks that it has enqueued go on."))
+        (Form::new("Remove", format!("Remove {name}"), format!("DELETE {path}")).dangerous().then("schedules").explained(of_removal))
         (Form::new("Run now", format!("Run {name} now"), format!("POST {path}/run")).primary().then("runs/{id}")
             .explained("An extra run, for the latest complete window.").with([field("worker", "Only on the worker", Kind::Text).hint("any")]))
     }
@@ -109,7 +121,7 @@ fn description(schedule: &Schedule) -> Markup {
         ("Then", text(&settings.then)),
         ("Misfire", text(&settings.misfire)),
         ("Overlap", text(&settings.overlap)),
-        ("Last success", success.map(|success| when(success.at))),
+        ("Last success", last_success(schedule)),
         ("Its window", success.map(|success| period((success.window_start, success.window_end)))),
         (
             "Overdue by",

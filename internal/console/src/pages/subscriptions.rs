@@ -30,9 +30,9 @@ pub(super) async fn page(view: View, mut database: Database) -> Page {
     };
     let add = Form::new("Add", "Add a subscription", "PUT subscriptions/{name}")
         .primary()
-        .explained("It overwrites one of the same name.");
+        .overwriting(None);
     let actions = html! {
-        (Form::new("Republish", "Send events again", "POST events/republish").previewing("event")
+        (Form::new("Republish", "Send events again", "POST events/republish").previewing().reporting("Republished", "event")
             .explained("They go to all subscribers. Subscriptions drop those that they have had.")
             .with([
                 field("since", "Since", Kind::Text).hint("2h, or a date").required(),
@@ -66,7 +66,9 @@ fn subscription_row(
     let remove =
         Form::new("Remove", format!("Remove {name}"), format!("DELETE subscriptions/{name}"))
             .dangerous();
-    let remove = remove.explained("Its queue is deleted. Tasks that it has made go on.");
+    let remove = remove.explained(
+        "Its queue is deleted, with any events that wait there. Tasks that it has made go on.",
+    );
     let remove =
         remove.with([field("?force", "Even if events wait there, and are lost", Kind::Check)]);
     let title = html! {
@@ -80,7 +82,7 @@ fn subscription_row(
         maybe(traffic.waiting.map(number)),
         number(traffic.received),
         number(traffic.duplicates),
-        number(traffic.parked),
+        html! { a href="parked" { (number(traffic.parked)) } },
         maybe(traffic.received_at.map(when)),
         only_if(view.may_change(), html! { .actions { (remove) } }),
     ]

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use axum::extract::State;
-use chrono::{DateTime, Utc};
+use chrono::Utc;
 use maud::{Markup, Render, html};
 use postrider_admin::{
     format::span,
@@ -13,11 +13,13 @@ use postrider_admin::{
 use serde_json::json;
 
 use super::{
+    chart::{Lane, chart},
     dead,
     form::{Kind, field},
     layout::{Page, View, link},
     parts::{
-        badge, cells, exactly, facts, id_link, live, maybe, period, share, table, trace_link, when,
+        badge, cells, exactly, facts, id_link, kind_link, live, maybe, period, share, table,
+        trace_link, when,
     },
     tasks, workflow,
 };
@@ -25,9 +27,6 @@ use crate::{
     request::{Database, Id},
     state::Console,
 };
-
-/// In percent of the axis, so that the shortest stretch can be seen.
-const NARROWEST: f64 = 0.4;
 
 pub(super) async fn page(
     State(console): State<Console>,
@@ -41,12 +40,13 @@ pub(super) async fn page(
     let body = html! {
         header.title { h1 { (task.kind) " " (badge(&task.state)) } @if view.may_change() { .actions { (changes(task)) } } }
         .card { (description(&timeline)) }
-        @if let Some(error) = timeline.lone_error() { pre.error { (error) } }
+        @if let Some(error) = timeline.lone_error() { pre.error tabindex="0" { (error) } }
         (workflow::history(&timeline))
         h2 { "Timeline" }
-        (chart(attempts))
+        @if let Some(chart) = chart(&Vec::from_iter(attempts.iter().map(attempt_lane)), "Grey is waiting; gaps are backoff") { (chart) }
+        @else { p.empty { "No worker has started it." } }
         @for (name, value) in [("Payload", &task.payload), ("Result", &task.result)] {
-            @if let Some(value) = value { h2 { (name) } pre { (value.get()) } }
+            @if let Some(value) = value { h2 { (name) } pre tabindex="0" { (value.get()) } }
         }
         @if !view.may_change() { p.muted { "Payloads and results are shown to operators only." } }
         @if !attempts.is_empty() { h2 { "Attempts" } }
@@ -56,7 +56,7 @@ pub(super) async fn page(
             (table(&["When", "Who", "What", "Reason", "Replaced payload"], actions.iter().rev().map(action_row), ""))
         }
     };
-    Ok(view.frame(&task.kind, live(task.finished_at.is_none().then_some(2), body)))
+    Ok(view.frame(&task.kind, live(Some(if task.finished_at.is_none() { 2 } else { 10 }), body)))
 }
 
 fn changes(task: &Task) -> Markup {
@@ -66,7 +66,7 @@ fn changes(task: &Task) -> Markup {
             @if task.waiting_for.is_none() { (tasks::reschedule("Reschedule this task", &filter)) }
             (tasks::prioritize("Prioritize this task", &filter))
         }
-        @if task.finished_at.is_none() { (workflow::signal_form(task)) (tasks::cancel("Cancel this task", &filter)) }
+        @if task.finished_at.is_none() { (workflow::signal_form(task)) (tasks::cancel("Cancel this task", &filter).labelled("Cancel the task")) }
         @if task.state == "dead" {
             (dead::discard("Discard this task", &filter))
             (dead::replay("Replay this task", &filter).explained("If you correct the payload, the old one is kept.")
@@ -93,6 +93,7 @@ fn description(timeline: &Timeline) -> Markup {
     };
     facts([
         ("Id", Some(html! { code { (task.id) } })),
+        ("Kind", Some(kind_link(&task.kind))),
         ("Queue", search("queue", &Some(task.queue.clone()))),
         ("Waiting", text(waiting_reason)),
         ("Tenant", search("tenant", &task.tenant)),
@@ -129,38 +130,16 @@ fn description(timeline: &Timeline) -> Markup {
     ])
 }
 
-/// One row for each attempt, on one axis. The gaps are backoff.
-fn chart(attempts: &[Attempt]) -> Markup {
-    let end_of = |attempt: &Attempt| attempt.finished_at.unwrap_or_else(Utc::now);
-    let Some((start, end)) = attempts
-        .iter()
-        .map(|attempt| attempt.available_at)
-        .min()
-        .zip(attempts.iter().map(end_of).max())
-    else {
-        return html! { p.empty { "No worker has started it." } };
-    };
-    let position = |time: DateTime<Utc>| {
-        (time - start).as_seconds_f64() / (end - start).as_seconds_f64().max(1e-6)
-            * (100.0 - NARROWEST)
-    };
-    let stretch = |class: &str, from, to| {
-        html! {
-            rect class=(class) x=(format!("{:.2}%", position(from))) width=(format!("{:.2}%", (position(to) - position(from)).max(NARROWEST))) height="100%" {}
-        }
-    };
-    html! {
-        .card.timeline {
-            @for attempt in attempts {
-                span { "Attempt " (attempt.number) }
-                svg aria-hidden="true" {
-                    (stretch("wait", attempt.available_at, attempt.started_at))
-                    (stretch(attempt.outcome.as_deref().unwrap_or("running"), attempt.started_at, end_of(attempt)))
-                }
-                span.muted { "waited " (span(attempt.available_at, attempt.started_at)) ", ran " (span(attempt.started_at, end_of(attempt))) }
-            }
-            .axis.muted { (exactly(start)) span { "Grey is waiting; gaps are backoff" } span { "+" (span(start, end)) } }
-        }
+fn attempt_lane(attempt: &Attempt) -> Lane<'_> {
+    let Attempt { available_at, started_at, .. } = *attempt;
+    let (outcome, end) = (
+        attempt.outcome.as_deref().unwrap_or("running"),
+        attempt.finished_at.unwrap_or_else(Utc::now),
+    );
+    Lane {
+        name: format!("Attempt {}", attempt.number),
+        stretches: vec![("wait", available_at, started_at), (outcome, started_at, end)],
+        remark: format!("waited {}, ran {}", span(available_at, started_at), span(started_at, end)),
     }
 }
 
@@ -177,9 +156,9 @@ fn attempt(attempt: &Attempt) -> Markup {
                 ("Trace", trace_link(&attempt.trace_url, &attempt.trace_id)),
             ]))
             @if !attempt.log.is_empty() {
-                pre aria-label="Log" { @for line in &attempt.log { span.muted { "+" (span(attempt.started_at, line.at)) } " " (line.text) "\n" } }
+                pre role="log" tabindex="0" aria-label="Log" { @for line in &attempt.log { span.muted { "+" (span(attempt.started_at, line.at)) } " " (line.text) "\n" } }
             }
-            @if let Some(error) = &attempt.error { pre.error { (error) } }
+            @if let Some(error) = &attempt.error { pre.error tabindex="0" { (error) } }
         }
     }
 }

@@ -2,27 +2,36 @@
 
 use axum::{Json, extract::State, response::Redirect};
 use maud::{Markup, html};
-use postrider_admin::{tasks::Task, values};
+use postrider_admin::tasks::Task;
 use serde_json::Value;
 
 use super::{
     form::{Form, Kind, field},
     layout::{Page, View, link},
-    parts::{badge, brief, cells, id_link, maybe, table, when},
+    parts::{badge, brief, cells, id_link, kind_link, maybe, table, when},
 };
 use crate::{
     api::tasks::list_tasks,
+    failure::Failure,
     request::{Database, Matching, Paging, WithPayload},
     state::Console,
 };
 
 pub(super) const ENCRYPT_CHOICE: Kind = Kind::Choice(&["", "data", "data-and-errors"]);
 
-pub(super) async fn find(State(console): State<Console>, view: View) -> Redirect {
+/// By an id, an attempt's id, the end of an id as lists show it, or else a key.
+pub(super) async fn find(
+    State(console): State<Console>,
+    view: View,
+    mut database: Database,
+) -> Result<Redirect, Failure> {
     let text = view.value("text").unwrap_or_default().trim();
-    let page = values::id(text)
-        .map_or_else(|_| link("tasks", &[("key", text)]), |id| format!("./tasks/{id}"));
-    Redirect::to(&format!("{}{}", console.options.prefix, page.trim_start_matches('.')))
+    let page = match &database.tasks_named(text).await?[..] {
+        [] => link("tasks", &[("key", text)]),
+        [id] => format!("./tasks/{id}"),
+        several => link("tasks", &several.iter().map(|id| ("id", id)).collect::<Vec<_>>()),
+    };
+    Ok(Redirect::to(&format!("{}{}", console.options.prefix, page.trim_start_matches('.'))))
 }
 
 pub(super) async fn page(
@@ -35,9 +44,9 @@ pub(super) async fn page(
     let filter = view.filter();
     let actions = html! {
         @if !tasks.items.is_empty() {
-            (reschedule("Reschedule the pending tasks that match", &filter).previewing("task"))
-            (prioritize("Prioritize the pending tasks that match", &filter).previewing("task"))
-            (cancel("Cancel the unfinished tasks that match", &filter).previewing("task"))
+            (reschedule("Reschedule the pending tasks that match", &filter).previewing())
+            (prioritize("Prioritize the pending tasks that match", &filter).previewing())
+            (cancel("Cancel the unfinished tasks that match", &filter).previewing())
         }
         @if view.is_filtered() { (erase("Erase the tasks that match", &filter)) }
         (enqueue())
@@ -54,7 +63,7 @@ pub(super) fn task_table(tasks: &[Task], if_empty: &str) -> Markup {
     let row = |task: &Task| {
         cells![
             id_link("tasks", task.id),
-            task.kind,
+            kind_link(&task.kind),
             task.queue,
             badge(&task.state),
             maybe(task.key.as_deref().map(brief)),
@@ -72,22 +81,37 @@ pub(super) fn task_table(tasks: &[Task], if_empty: &str) -> Markup {
 
 pub(super) fn reschedule(title: &str, filter: &Value) -> Form {
     let to = field("to", "To", Kind::Text).value(Some("now")).hint("now, 2h, or a time").required();
-    Form::new("Reschedule", title, "POST tasks/reschedule").fixed("filter", filter).with([to])
+    Form::new("Reschedule", title, "POST tasks/reschedule")
+        .reporting("Rescheduled", "task")
+        .fixed("filter", filter)
+        .with([to])
 }
 
 pub(super) fn prioritize(title: &str, filter: &Value) -> Form {
     let to = field("to", "Priority", Kind::Number).hint("1 (first) to 5 (last)").required();
-    Form::new("Prioritize", title, "POST tasks/prioritize").fixed("filter", filter).with([to])
+    Form::new("Prioritize", title, "POST tasks/prioritize")
+        .reporting("Changed the priority of", "task")
+        .fixed("filter", filter)
+        .with([to])
 }
 
 pub(super) fn cancel(title: &str, filter: &Value) -> Form {
-    let form = Form::new("Cancel", title, "POST tasks/cancel").fixed("filter", filter).dangerous();
-    form.explained("A pending task never runs, and a running one is told to stop.")
+    let form = Form::new("Cancel", title, "POST tasks/cancel")
+        .reporting("Cancelled", "task")
+        .labelled("Cancel tasks")
+        .fixed("filter", filter)
+        .dangerous();
+    form.explained("A pending task never runs, and a running one is told to stop. A matching task that one of them enqueues meanwhile is cancelled too.")
 }
 
 pub(super) fn erase(title: &str, filter: &Value) -> Form {
-    let form = Form::new("Erase", title, "POST tasks/erase").fixed("filter", filter).dangerous();
-    form.previewing("task").explained("Their data goes for good, with that of their descendants and events. Unfinished ones are cancelled, and no undo runs.")
+    erasure(title).fixed("filter", filter)
+}
+
+pub(super) fn erasure(title: &str) -> Form {
+    let form =
+        Form::new("Erase", title, "POST tasks/erase").reporting("Erased", "task").dangerous();
+    form.previewing().explained("Their data goes for good, with that of their descendants and events. Unfinished ones are cancelled, and no undo runs.")
 }
 
 fn enqueue() -> Form {

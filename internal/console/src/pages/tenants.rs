@@ -11,7 +11,7 @@ use serde_json::json;
 use super::{
     form::{Form, Kind, field},
     layout::{Page, View, link},
-    parts::{badge, brief, cells, live, maybe, number, only_if, table, when},
+    parts::{badge, cells, live, maybe, number, only_if, table, when},
 };
 use crate::{
     api::tenants::list_tenants,
@@ -28,14 +28,7 @@ pub(super) async fn page(
     database: Database,
 ) -> Page {
     let Json(tenants) = list_tenants(query, paging, database).await?;
-    let search = html! {
-        form.filters action="tenants" role="search" aria-label="Filters" { .fields {
-            (field("tenant", "Tenant", Kind::Text).value(view.value("tenant")))
-            (field("sort", "Largest", Kind::Choice(&["backlog", "wait", "share"])).value(view.value("sort")))
-            (field("window", "Run time of the last", Kind::Text).value(view.value("window")).hint("1m"))
-            .actions { button { "Show" } }
-        } }
-    };
+
     let list = table(
         &["Tenant", "State", "#Due", "#Running", "#Longest wait", "#Run time", "#Weight", ""],
         tenants.items.iter().map(|tenant| row(&view, tenant)),
@@ -43,38 +36,49 @@ pub(super) async fn page(
     );
     let name = || [field("name", "Tenant", Kind::Text).required()];
     let actions = html! {
-        (pause("Pause a tenant").with(name()))
-        (weigh("Weigh a tenant", 1.0).with(name()))
+        (pause("Pause a tenant", "a tenant").with(name()))
+        (weigh("Weigh a tenant", "a tenant", 1.0).with(name()))
     };
-    Ok(view.page("Tenants", actions, html! { (search) (live(Some(10), list)) }))
+    Ok(view.page("Tenants", actions, html! { (filters(&view)) (live(Some(10), list)) }))
 }
 
-fn pause(label: &'static str) -> Form {
-    Form::new(label, "Pause a tenant", "POST tenants/pause").explained(OF_A_PAUSE)
+pub(super) fn filters(view: &View) -> Markup {
+    view.plain_filter_form([
+        field("tenant", "Tenant", Kind::Text),
+        field("sort", "Largest", Kind::Choice(&["backlog", "wait", "share"])),
+        field("window", "Run time of the last", Kind::Text).hint("1m"),
+    ])
 }
 
-fn weigh(label: &'static str, weight: f64) -> Form {
+fn pause(label: &'static str, whom: &str) -> Form {
+    Form::new(label, format!("Pause {whom}"), "POST tenants/pause").explained(OF_A_PAUSE)
+}
+
+fn weigh(label: &'static str, whom: &str, weight: f64) -> Form {
     let weight = field("weight", "Weight", Kind::Decimal).value(Some(weight)).required();
-    Form::new(label, "Weigh a tenant", "POST tenants/set").explained(OF_A_WEIGHT).with([weight])
+    Form::new(label, format!("Weigh {whom}"), "POST tenants/set")
+        .explained(OF_A_WEIGHT)
+        .with([weight])
 }
 
 fn row(view: &View, tenant: &Tenant) -> Vec<Markup> {
     let state = match (tenant.paused_at, tenant.held_until) {
         (Some(since), _) => html! { (badge("paused")) " " (when(since)) },
-        (_, Some(until)) => html! { (badge("held")) " ends " (when(until)) },
+        (_, Some(until)) => html! { (badge("throttled")) " ends " (when(until)) },
         _ => badge("active"),
     };
+    let whom = tenant.name.as_deref().unwrap_or_default();
     let switch = match tenant.paused_at.or(tenant.held_until) {
-        Some(_) => Form::new("Resume", "Resume a tenant", "POST tenants/resume"),
-        None => pause("Pause"),
+        Some(_) => Form::new("Resume", format!("Resume {whom}"), "POST tenants/resume"),
+        None => pause("Pause", whom),
     };
     let (name, actions) = match &tenant.name {
         Some(name) => (
-            html! { a href=(link("tasks", &[("tenant", name)])) { (brief(name)) } },
+            html! { a href=(link("tasks", &[("tenant", name)])) { bdi { (name) } } },
             html! { .actions {
                 (switch.fixed("name", &json!(name)))
-                (weigh("Weigh", tenant.weight).fixed("name", &json!(name)))
-                (super::tasks::erase("Erase a tenant", &json!({ "tenant": name })))
+                (weigh("Weigh", whom,  tenant.weight).fixed("name", &json!(name)))
+                (super::tasks::erase(&format!("Erase {whom}"), &json!({ "tenant": name })))
             } },
         ),
         None => (html! { span.muted { "no tenant" } }, html! {}),

@@ -55,7 +55,7 @@ fn host(view: &View, workers: &[Worker]) -> Markup {
     html! {
         section.card {
             header {
-                h3 { bdi { (workers[0].host) } " " span.muted { (maybe(workers[0].address.as_ref())) } }
+                h2 { bdi { (workers[0].host) } " " span.muted { (maybe(workers[0].address.as_ref())) } }
                 @if let Some(cores) = cores {
                     span.share {
                         meter value=(used) max=(cores) high=(f64::from(cores) * 0.8) optimum="0" aria-label="Cores used" {}
@@ -71,15 +71,16 @@ fn host(view: &View, workers: &[Worker]) -> Markup {
 }
 
 fn worker_row(view: &View, worker: &Worker) -> Vec<Markup> {
-    let change = match worker.state.as_str() {
-        "drained" => Form::new("Resume", format!("Resume {}", worker.name), "POST workers/resume"),
-        _ => Form::new("Drain", format!("Drain {}", worker.name), "POST workers/drain").explained(
-            "It finishes its tasks and starts no more, until it is resumed or restarted.",
-        ),
+    let change = match worker.is_drained {
+        true => Form::new("Resume", format!("Resume {}", worker.name), "POST workers/resume"),
+        false => Form::new("Drain", format!("Drain {}", worker.name), "POST workers/drain")
+            .explained(
+                "It finishes its tasks and starts no more, until it is resumed or restarted.",
+            ),
     };
     cells![
         html! { bdi { (worker.name) } },
-        html! { (badge(&worker.state)) @if let Some(problem) = &worker.problem { " " (brief(problem)) } },
+        html! { (badge(&worker.state)) @if worker.is_drained && worker.state != "drained" { " " (badge("drained")) } @if let Some(problem) = &worker.problem { " " (brief(problem)) } },
         html! { @for queue in &worker.queues { div { span.share { (share(queue.busy_slots, queue.slots)) span.muted { (queue.name) } } } } },
         maybe(worker.cores_used.map(|used| format!("{used:.2}"))),
         maybe(worker.memory_bytes.map(megabytes)),

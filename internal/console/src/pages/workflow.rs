@@ -7,15 +7,20 @@ use postrider_admin::{
     workflows::{Signal, Step},
 };
 
+use chrono::Utc;
+use postrider_admin::format::span;
+
 use super::{
+    chart::{Lane, chart},
     form::{Form, Kind, field},
-    parts::{cells, exactly, id_link, maybe, table},
+    parts::{brief, cells, exactly, id_link, maybe, table},
 };
 
-pub(super) fn history(Timeline { steps, signals, .. }: &Timeline) -> Markup {
+pub(super) fn history(Timeline { task, steps, signals, .. }: &Timeline) -> Markup {
     html! {
         @if !steps.is_empty() {
             h2 { "Steps" }
+            (maybe(chart(&Vec::from_iter(steps.iter().map(|step| step_lane(step, task))), "Grey is waiting")))
             (table(&["Step", "Type", "State", "Started", "Result or error", "Child", "Undo"], steps.iter().map(step_row), ""))
         }
         @if !signals.is_empty() {
@@ -25,10 +30,20 @@ pub(super) fn history(Timeline { steps, signals, .. }: &Timeline) -> Markup {
     }
 }
 
+fn step_lane<'a>(step: &'a Step, task: &Task) -> Lane<'a> {
+    let end = step.finished_at.or(task.finished_at).unwrap_or_else(Utc::now);
+    let is_wait = matches!(step.kind.as_str(), "sleep" | "signal") && step.state != "timed_out";
+    Lane {
+        name: step.name.clone(),
+        stretches: vec![(if is_wait { "wait" } else { &step.state }, step.started_at, end)],
+        remark: format!("{}, {}", step.state.replace('_', " "), span(step.started_at, end)),
+    }
+}
+
 fn step_row(step: &Step) -> Vec<Markup> {
     let outcome = html! {
         @if let Some(result) = &step.result { code { (result.get()) } }
-        (maybe(step.error.as_ref().filter(|_| step.result.is_none())))
+        @else { (maybe(step.error.as_deref().map(brief))) }
     };
     let undo = html! {
         @if let Some(id) = step.undo_id { (id_link("tasks", id)) " " (maybe(step.undo_state.as_ref())) }

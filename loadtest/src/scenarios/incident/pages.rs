@@ -12,9 +12,41 @@ pub(super) const ROUNDS: u32 = 3;
 const PAGES: [(&str, &[&str]); 5] = [
     ("overview", &["", "?period=day"]),
     ("tasks", &["tasks", "tasks?state=pending", "tasks?state=dead", "tasks/ID"]),
-    ("search", &["tasks?kind=none", "tasks?key=none", "tasks?error=none", "dead?error=none"]),
-    ("dead", &["dead", "dead?by=message"]),
-    ("others", &["queues", "workers", "schedules", "subscriptions", "replays", "audit"]),
+    (
+        "search",
+        &[
+            "tasks?kind=none",
+            "tasks?key=none",
+            "tasks?error=none",
+            "dead?error=none",
+            "find?text=0123abcd",
+            "find?text=none",
+        ],
+    ),
+    (
+        "dead",
+        &[
+            "dead",
+            "dead?by=code",
+            "dead?kind=probe&message=none",
+            "dead?kind=probe&message=order+%23+failed+after+%23+s",
+        ],
+    ),
+    (
+        "others",
+        &[
+            "queues",
+            "workers",
+            "schedules",
+            "subscriptions",
+            "replays",
+            "audit",
+            "tenants",
+            "kinds/probe",
+            "parked",
+            "erasure",
+        ],
+    ),
 ];
 
 pub(super) async fn time(
@@ -28,7 +60,7 @@ pub(super) async fn time(
     let url = console.console_url().await?;
     let id: String = bed.get("select id::text from postrider.tasks limit 1").await?;
     let began = Instant::now();
-    eventually("the first count", async || Ok(get(url.clone()).await?.1.contains("Counted")))
+    eventually("the first count", async || Ok(get(url.clone()).await?.1.contains("data-age")))
         .await?;
     let row = format!("pages_{state}");
     report.add(&row, "first_count", began.elapsed().as_secs_f64());
@@ -38,7 +70,7 @@ pub(super) async fn time(
         for path in paths {
             let began = Instant::now();
             let (status, _) = get(format!("{url}{}", path.replace("ID", &id))).await?;
-            ensure!(status == 200, "/{path} answered {status}");
+            ensure!(matches!(status, 200 | 303), "/{path} answered {status}");
             slowest = slowest.max(began.elapsed().as_secs_f64());
             eprintln!("    /{path} {:.2?}", began.elapsed());
         }
