@@ -80,10 +80,11 @@ language plpgsql as $$
 declare
     retentions interval[] := array(select retention from _kind_retentions() union select usual);
     longest interval := (select max(retention) from unnest(retentions) retention);
+    -- A variable, since a condition that calls the clock cannot bound an index scan.
+    cutoff timestamptz := clock_timestamp() - longest;
     row_ids tid[] := array(
         select ctid from _finished
-        where state <> 'dead' and finished_at < clock_timestamp() - longest
-            and not (has_steps and _has_due_undos(id))
+        where state <> 'dead' and finished_at < cutoff and not (has_steps and _has_due_undos(id))
         order by finished_at limit batch for update skip locked);
     has_more boolean := cardinality(row_ids) = batch;
     lag interval;

@@ -4328,10 +4328,11 @@ CREATE FUNCTION postrider._prune_finished(usual interval, batch integer) RETURNS
 declare
     retentions interval[] := array(select retention from _kind_retentions() union select usual);
     longest interval := (select max(retention) from unnest(retentions) retention);
+    -- A variable, since a condition that calls the clock cannot bound an index scan.
+    cutoff timestamptz := clock_timestamp() - longest;
     row_ids tid[] := array(
         select ctid from _finished
-        where state <> 'dead' and finished_at < clock_timestamp() - longest
-            and not (has_steps and _has_due_undos(id))
+        where state <> 'dead' and finished_at < cutoff and not (has_steps and _has_due_undos(id))
         order by finished_at limit batch for update skip locked);
     has_more boolean := cardinality(row_ids) = batch;
     lag interval;
@@ -9324,187 +9325,188 @@ CREATE VIEW postrider.tasks AS
            FROM postrider._finished) branches
   WHERE branches.applies;
 INSERT INTO postrider._action OVERRIDING SYSTEM VALUE VALUES
-	(1, '2027-01-02 15:33:50.812878+00', NULL, 'operator', 'postrider', 'subscriptions add', '{"kind": "invoice", "topics": ["format-2.paid"], "subscription": "billing"}', NULL),
-	(2, '2027-01-02 15:33:52.638934+00', 2, 'operator', 'postrider', 'dead replay', '{"limit": 4, "trial": 2}', NULL),
-	(3, '2027-01-02 15:33:52.819476+00', NULL, 'operator', 'postrider', 'queues set', '{"queue": "default", "bundle": 3}', NULL),
-	(4, '2027-01-02 15:33:53.254905+00', NULL, 'operator', 'postrider', 'schedules add', '{"cron": "@daily", "kind": "shard", "schedule": "nightly"}', NULL),
-	(5, '2027-01-02 15:33:53.44435+00', NULL, 'operator', 'postrider', 'schedules run', '{"schedule": "nightly"}', NULL),
-	(6, '2027-01-02 15:33:53.617636+00', NULL, 'operator', 'postrider', 'limits set', '{"rate": 50.0, "kinds": ["shard", "plain"], "limit": "provider"}', NULL),
-	(7, '2027-01-02 15:33:54.192209+00', NULL, 'operator', 'postrider', 'queues pause', '{"queue": "paused"}', NULL),
-	(8, '2027-01-02 15:33:54.417809+00', NULL, 'operator', 'postrider', 'tenants set', '{"tenant": "acme", "weight": 3.0}', NULL),
-	(9, '2027-01-02 15:33:54.605875+00', NULL, 'operator', 'postrider', 'kinds set', '{"kind": "card.charge", "more_defaults": {"queue": "ranked", "encrypt": "data"}, "tenant_concurrency": 2}', NULL),
-	(10, '2027-01-02 15:33:55.419359+00', 1, 'operator', 'postrider', 'tasks erase', '{"tenant": "(erased)"}', NULL);
+	(1, '2027-01-02 18:36:11.438675+00', NULL, 'operator', 'postrider', 'subscriptions add', '{"kind": "invoice", "topics": ["format-2.paid"], "subscription": "billing"}', NULL),
+	(2, '2027-01-02 18:36:13.291955+00', 2, 'operator', 'postrider', 'dead replay', '{"limit": 4, "trial": 2}', NULL),
+	(3, '2027-01-02 18:36:13.462545+00', NULL, 'operator', 'postrider', 'queues set', '{"queue": "default", "bundle": 3}', NULL),
+	(4, '2027-01-02 18:36:13.885116+00', NULL, 'operator', 'postrider', 'schedules add', '{"cron": "@daily", "kind": "shard", "schedule": "nightly"}', NULL),
+	(5, '2027-01-02 18:36:14.069099+00', NULL, 'operator', 'postrider', 'schedules run', '{"schedule": "nightly"}', NULL),
+	(6, '2027-01-02 18:36:14.242138+00', NULL, 'operator', 'postrider', 'limits set', '{"rate": 50.0, "kinds": ["shard", "plain"], "limit": "provider"}', NULL),
+	(7, '2027-01-02 18:36:14.750451+00', NULL, 'operator', 'postrider', 'queues pause', '{"queue": "paused"}', NULL),
+	(8, '2027-01-02 18:36:14.937913+00', NULL, 'operator', 'postrider', 'tenants set', '{"tenant": "acme", "weight": 3.0}', NULL),
+	(9, '2027-01-02 18:36:15.100136+00', NULL, 'operator', 'postrider', 'kinds set', '{"kind": "card.charge", "more_defaults": {"queue": "ranked", "encrypt": "data"}, "tenant_concurrency": 2}', NULL),
+	(10, '2027-01-02 18:36:15.810437+00', 1, 'operator', 'postrider', 'tasks erase', '{"tenant": "(erased)"}', NULL);
 INSERT INTO postrider._attempt VALUES
-	('01a2d709-2850-77dd-af55-9e642daedabb', '01a2d709-2710-75f3-8a53-6103efae9573', '2027-01-02 15:33:50.99267+00', '2027-01-02 15:33:51.32649+00', '2027-01-02 15:33:51.61102+00', '2027-01-02 15:33:50.99267+00', 1, 'snoozed', 'order.fulfil', 'default', 'workflow-worker', NULL, NULL, NULL),
-	('01a2d709-2850-77dd-af55-9e631ca586de', '01a2d709-2700-790e-bddf-370babb67b3d', '2027-01-02 15:33:50.984628+00', '2027-01-02 15:33:51.32649+00', '2027-01-02 15:33:51.619386+00', '2027-01-02 15:33:50.984628+00', 1, 'snoozed', 'order.fulfil', 'default', 'workflow-worker', NULL, NULL, NULL),
-	('01a2d709-2850-77dd-af55-9e65d6d42a11', '01a2d709-2711-73e3-8cb9-3f7f569351ef', '2027-01-02 15:33:50.99345+00', '2027-01-02 15:33:51.32649+00', '2027-01-02 15:33:51.655367+00', '2027-01-02 15:33:50.99345+00', 1, 'snoozed', 'order.fulfil', 'default', 'workflow-worker', NULL, NULL, NULL),
-	('01a2d709-2a21-7051-83e9-e2be57165546', '01a2d709-2700-790e-bddf-370babb67b3d', '2027-01-02 15:33:51.74861+00', '2027-01-02 15:33:51.781426+00', '2027-01-02 15:33:51.811346+00', '2027-01-02 15:33:51.74861+00', 1, 'snoozed', 'order.fulfil', 'default', 'workflow-worker', NULL, NULL, NULL),
-	('01a2d709-2bcc-7028-af17-1dc5299adb8a', '01a2d709-2aec-7f0e-b8a0-ef6c71abfd57', '2027-01-02 15:33:51.981108+00', '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.334869+00', '2027-01-02 15:33:51.981108+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2d709-2bcc-7028-af17-1dc6f813bd56', '01a2d709-2aed-72e5-8211-1c481bfce1cb', '2027-01-02 15:33:51.981326+00', '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.33911+00', '2027-01-02 15:33:51.981326+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2d709-2bcc-7028-af17-1dc79ddfa94f', '01a2d709-2aed-7656-8fdf-93f9371c2f7b', '2027-01-02 15:33:51.981537+00', '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.339132+00', '2027-01-02 15:33:51.981537+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2d709-2bcc-7028-af17-1dc459790b44', '01a2d709-2aec-7aa3-b152-381779de2ce5', '2027-01-02 15:33:51.980858+00', '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.33914+00', '2027-01-02 15:33:51.980858+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2d709-2bcc-7028-af17-1dc8f8fdb2cf', '01a2d709-2aed-79b2-9742-ce268a35ff7e', '2027-01-02 15:33:51.981747+00', '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.339147+00', '2027-01-02 15:33:51.981747+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
-	('01a2d709-2bcc-7028-af17-1dc98ae06cf5', '01a2d709-2aed-7e1c-9a31-085eca261323', '2027-01-02 15:33:51.98199+00', '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.339153+00', '2027-01-02 15:33:51.98199+00', 1, 'retried', 'flaky', 'default', 'worker', 'exit_1', 'the program ended with exit status: 1', NULL);
+	('01a2d7b0-193e-734b-8986-a61bf10e11c9', '01a2d7b0-17bc-74d4-b34b-f0470dfb39d6', '2027-01-02 18:36:11.580467+00', '2027-01-02 18:36:11.978637+00', '2027-01-02 18:36:12.290698+00', '2027-01-02 18:36:11.580467+00', 1, 'snoozed', 'order.fulfil', 'default', 'workflow-worker', NULL, NULL, NULL),
+	('01a2d7b0-193e-734b-8986-a619e86c4548', '01a2d7b0-17ae-71a9-898c-602bc53078b2', '2027-01-02 18:36:11.573045+00', '2027-01-02 18:36:11.978637+00', '2027-01-02 18:36:12.30532+00', '2027-01-02 18:36:11.573045+00', 1, 'snoozed', 'order.fulfil', 'default', 'workflow-worker', NULL, NULL, NULL),
+	('01a2d7b0-193e-734b-8986-a61ac31f7f1e', '01a2d7b0-17bb-78f1-8e8d-744cc6c574d5', '2027-01-02 18:36:11.579822+00', '2027-01-02 18:36:11.978637+00', '2027-01-02 18:36:12.320599+00', '2027-01-02 18:36:11.579822+00', 1, 'snoozed', 'order.fulfil', 'default', 'workflow-worker', NULL, NULL, NULL),
+	('01a2d7b0-1af8-7113-a351-ef25dfd9c8ec', '01a2d7b0-17ae-71a9-898c-602bc53078b2', '2027-01-02 18:36:12.387921+00', '2027-01-02 18:36:12.410897+00', '2027-01-02 18:36:12.426439+00', '2027-01-02 18:36:12.387921+00', 1, 'snoozed', 'order.fulfil', 'default', 'workflow-worker', NULL, NULL, NULL),
+	('01a2d7b0-1c9a-71da-911c-f8b971d49226', '01a2d7b0-1bc9-7d60-98e1-eb4f279147be', '2027-01-02 18:36:12.617977+00', '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.95695+00', '2027-01-02 18:36:12.617977+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
+	('01a2d7b0-1c9a-71da-911c-f8ba8948f1af', '01a2d7b0-1bca-70c0-ba48-b9b1d5937755', '2027-01-02 18:36:12.618185+00', '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.961997+00', '2027-01-02 18:36:12.618185+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
+	('01a2d7b0-1c9a-71da-911c-f8bb96f5b1b4', '01a2d7b0-1bca-740c-bbe4-67dc2d355a1f', '2027-01-02 18:36:12.61839+00', '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.962019+00', '2027-01-02 18:36:12.61839+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
+	('01a2d7b0-1c9a-71da-911c-f8b8dff72fdd', '01a2d7b0-1bc9-798d-be85-d7706b373594', '2027-01-02 18:36:12.617743+00', '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.962026+00', '2027-01-02 18:36:12.617743+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL),
+	('01a2d7b0-1c9a-71da-911c-f8bcfdf692a6', '01a2d7b0-1bca-787a-a4c7-75fe6aee77c1', '2027-01-02 18:36:12.618635+00', '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.962033+00', '2027-01-02 18:36:12.618635+00', 1, 'retried', 'flaky', 'default', 'worker', 'exit_1', 'the program ended with exit status: 1', NULL),
+	('01a2d7b0-1c9a-71da-911c-f8b7efc2454b', '01a2d7b0-1bc9-752f-a7b9-4be190bc7dd9', '2027-01-02 18:36:12.61752+00', '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.96204+00', '2027-01-02 18:36:12.61752+00', 1, 'dead', 'doomed', 'default', 'worker', 'exit_65', 'the program ended with exit status: 65', NULL);
 INSERT INTO postrider._claim_batch VALUES
-	('2027-01-02 15:33:53.203311+00', '01a2d709-2b3f-7618-b394-3c9658176a82', '{01a2d709-2add-766a-8eca-452be9874cb5}', '{01a2d709-2bca-70e4-9267-1c79c57ed946}'),
-	('2027-01-02 15:33:53.20527+00', '01a2d709-2b3f-7618-b394-3c9658176a82', '{01a2d709-2aec-7aa3-b152-381779de2ce5,01a2d709-2aec-7f0e-b8a0-ef6c71abfd57,01a2d709-2aed-72e5-8211-1c481bfce1cb,01a2d709-2aed-7656-8fdf-93f9371c2f7b,01a2d709-2aed-79b2-9742-ce268a35ff7e,01a2d709-2aed-7e1c-9a31-085eca261323,01a2d709-2aee-71f3-b288-093fe0dc22f0,01a2d709-2bb3-76d9-9f34-aeb346149df2}', '{01a2d709-2bcc-7028-af17-1dc459790b44,01a2d709-2bcc-7028-af17-1dc5299adb8a,01a2d709-2bcc-7028-af17-1dc6f813bd56,01a2d709-2bcc-7028-af17-1dc79ddfa94f,01a2d709-2bcc-7028-af17-1dc8f8fdb2cf,01a2d709-2bcc-7028-af17-1dc98ae06cf5,01a2d709-2bcc-7028-af17-1dca59d4d010,01a2d709-2bcc-7028-af17-1dcb695a917c}');
+	('2027-01-02 18:36:13.825203+00', '01a2d7b0-1c15-7699-b495-2e2b608defc6', '{01a2d7b0-1bb9-7d53-9dd6-940f60d7dfa3}', '{01a2d7b0-1c98-717c-bc7a-cd1d209f1110}'),
+	('2027-01-02 18:36:13.827296+00', '01a2d7b0-1c15-7699-b495-2e2b608defc6', '{01a2d7b0-1bc9-752f-a7b9-4be190bc7dd9,01a2d7b0-1bc9-798d-be85-d7706b373594,01a2d7b0-1bc9-7d60-98e1-eb4f279147be,01a2d7b0-1bca-70c0-ba48-b9b1d5937755,01a2d7b0-1bca-740c-bbe4-67dc2d355a1f,01a2d7b0-1bca-787a-a4c7-75fe6aee77c1,01a2d7b0-1bca-7c5a-a3bc-0499607495ce}', '{01a2d7b0-1c9a-71da-911c-f8b7efc2454b,01a2d7b0-1c9a-71da-911c-f8b8dff72fdd,01a2d7b0-1c9a-71da-911c-f8b971d49226,01a2d7b0-1c9a-71da-911c-f8ba8948f1af,01a2d7b0-1c9a-71da-911c-f8bb96f5b1b4,01a2d7b0-1c9a-71da-911c-f8bcfdf692a6,01a2d7b0-1c9a-71da-911c-f8bd4380a0d7}'),
+	('2027-01-02 18:36:13.835301+00', '01a2d7b0-1c15-7699-b495-2e2b608defc6', '{01a2d7b0-1c8b-7774-94d9-d78d83b4089e}', '{01a2d7b0-1ca1-71cf-947d-64b9a940d672}');
 INSERT INTO postrider._debounce VALUES
-	('doc.index', '7', '01a2d709-389d-7170-9658-6a0f3b436929', NULL, NULL, '2027-01-02 16:33:55.482651+00');
+	('doc.index', '7', '01a2d7b0-287d-7e62-9817-08946b45f12e', NULL, NULL, '2027-01-02 19:36:15.867813+00');
 INSERT INTO postrider._erasure_recheck VALUES
-	('2027-01-02 15:34:05.446954+00', '{01a2d709-3786-70ff-8529-dda098f5aaeb}');
+	('2027-01-02 18:36:25.835043+00', '{01a2d7b0-278b-721f-8002-f461426083bc}');
 INSERT INTO postrider._event_log VALUES
-	('2027-01-02 15:33:52.173036+00', NULL, 2, true, NULL, '(01a2d709-2af3-7039-b843-4897cbbc29fe,"2027-01-02 15:33:51.98841+00",f,format-2.paid,,,,,,)', '{}', NULL),
-	('2027-01-02 15:33:52.907571+00', 3, 7, true, 'account', '(01a2d709-2e7e-7208-9fa2-fa726cc82569,"2027-01-02 15:33:52.896206+00",f,format-2.paid,,sample,,,,)', '[19.90]', NULL);
+	('2027-01-02 18:36:12.80683+00', NULL, 2, true, NULL, '(01a2d7b0-1bcf-7960-b9be-49dfb9b13acb,"2027-01-02 18:36:12.624807+00",f,format-2.paid,,,,,,)', '{}', NULL),
+	('2027-01-02 18:36:13.552113+00', 3, 7, true, 'account', '(01a2d7b0-1f64-70c4-bf34-5a28d5cdb18e,"2027-01-02 18:36:13.542058+00",f,format-2.paid,,sample,,,,)', '[19.90]', NULL);
 INSERT INTO postrider._event_outbox VALUES
-	('2027-01-02 15:33:54.237519+00', 4, 0, 2, false, 'account', NULL, '(01a2d709-33ba-7e76-b732-1c5e8eec6b0c,"2027-01-02 15:33:54.237519+00",f,format-2.paid,,,,,,)', '{}', NULL);
+	('2027-01-02 18:36:14.787789+00', 4, 0, 2, false, 'account', NULL, '(01a2d7b0-2441-7c87-8f05-82fd1c306415,"2027-01-02 18:36:14.787789+00",f,format-2.paid,,,,,,)', '{}', NULL);
 INSERT INTO postrider._finished VALUES
-	('01a2d709-2a32-7498-9e3b-bf99db48e6b1', '2027-01-02 15:33:51.799507+00', '2027-01-02 15:33:51.799507+00', '2027-01-02 15:33:51.799507+00', NULL, '2027-01-02 15:33:51.828208+00', '2027-01-02 15:33:51.832957+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 1, '01a2d709-2a50-73a5-8bdb-681d31e17645', '01a2d709-2700-790e-bddf-370babb67b3d', 'succeeded', 'label.print', 'default', NULL, 'workflow-worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"parcel": 1}', '"label 1"', NULL, NULL, NULL, 'acme', 3, false, true, NULL, NULL),
-	('01a2d709-2700-790e-bddf-370babb67b3d', '2027-01-02 15:33:50.984628+00', '2027-01-02 15:33:51.837954+00', '2027-01-02 15:33:51.837954+00', NULL, '2027-01-02 15:33:51.855448+00', '2027-01-02 15:33:51.860361+00', 5, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2d709-2a6c-7028-989e-eac2498ee00d', NULL, 'succeeded', 'order.fulfil', 'default', '41', 'workflow-worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"item": "lamp"}', '"label 1"', NULL, NULL, NULL, 'acme', 3, true, false, '2027-01-02 15:33:50.984628+00', NULL),
-	('01a2d709-2ae5-72ac-b7b6-69392d0e77d3', '2027-01-02 15:33:51.973328+00', '2099-01-01 00:00:00+00', '2099-01-01 00:00:00+00', NULL, NULL, '2027-01-02 15:33:51.978493+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, NULL, NULL, 'cancelled', 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2aec-7385-8007-9063d47a4277', '2027-01-02 15:33:51.98039+00', '2027-01-02 15:33:51.98039+00', '2027-01-02 15:33:51.98039+00', '2027-01-02 15:33:51.963363+00', NULL, '2027-01-02 15:33:52.206946+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, NULL, NULL, 'skipped', 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, 'expired', 'the task expired before it could start', NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2add-766a-8eca-452be9874cb5', '2027-01-02 15:33:51.971419+00', '2027-01-02 15:33:51.971419+00', '2027-01-02 15:33:51.971419+00', NULL, '2027-01-02 15:33:52.203311+00', '2027-01-02 15:33:52.217864+00', 1, '00:00:01', '01:00:00', '00:05:00', '99 years', 0.5, 25, 1, '01a2d709-2bca-70e4-9267-1c79c57ed946', NULL, 'succeeded', 'plain', 'default', 'done', 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"cents": 19.90}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2bb3-76d9-9f34-aeb346149df2', '2027-01-02 15:33:52.180455+00', '2027-01-02 15:33:52.180455+00', '2027-01-02 15:33:52.180455+00', NULL, '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.22957+00', 1, '00:00:01', '01:00:00', '00:05:00', '168:00:00', 0.5, 25, 1, '01a2d709-2bcc-7028-af17-1dcb695a917c', NULL, 'succeeded', 'invoice', 'default', 'billing/01a2d709-2af3-7039-b843-4897cbbc29fe', 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, '(billing,01a2d709-2af3-7039-b843-4897cbbc29fe,format-2.paid,/postrider/format-2)', NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2aed-72e5-8211-1c481bfce1cb', '2027-01-02 15:33:51.981326+00', '2027-01-02 15:33:51.981326+00', '2027-01-02 15:33:51.981326+00', NULL, '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.339927+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2d709-2bcc-7028-af17-1dc6f813bd56', NULL, 'dead', 'doomed', 'default', '3', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2aed-7656-8fdf-93f9371c2f7b', '2027-01-02 15:33:51.981537+00', '2027-01-02 15:33:51.981537+00', '2027-01-02 15:33:51.981537+00', NULL, '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.339927+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2d709-2bcc-7028-af17-1dc79ddfa94f', NULL, 'dead', 'doomed', 'default', '4', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2aed-79b2-9742-ce268a35ff7e', '2027-01-02 15:33:51.981747+00', '2027-01-02 15:33:51.981747+00', '2027-01-02 15:33:51.981747+00', NULL, '2027-01-02 15:33:52.20527+00', '2027-01-02 15:33:52.339927+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2d709-2bcc-7028-af17-1dc8f8fdb2cf', NULL, 'dead', 'doomed', 'default', '5', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-3786-70ff-8529-dda098f5aaeb', '2027-01-02 15:33:55.214604+00', '2027-01-02 15:33:55.214604+00', '2027-01-02 15:33:55.214604+00', NULL, NULL, '2027-01-02 15:33:55.436798+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, NULL, NULL, 'cancelled', 'card.charge', 'ranked', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'null', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, '2027-01-02 15:33:55.443498+00');
+	('01a2d7b0-1b00-705c-886a-603e7849c935', '2027-01-02 18:36:12.423598+00', '2027-01-02 18:36:12.423598+00', '2027-01-02 18:36:12.423598+00', NULL, '2027-01-02 18:36:12.438293+00', '2027-01-02 18:36:12.442108+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 1, '01a2d7b0-1b13-75f1-8f4c-51f8873874a3', '01a2d7b0-17ae-71a9-898c-602bc53078b2', 'succeeded', 'label.print', 'default', NULL, 'workflow-worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"parcel": 1}', '"label 1"', NULL, NULL, NULL, 'acme', 3, false, true, NULL, NULL),
+	('01a2d7b0-17ae-71a9-898c-602bc53078b2', '2027-01-02 18:36:11.573045+00', '2027-01-02 18:36:12.446932+00', '2027-01-02 18:36:12.446932+00', NULL, '2027-01-02 18:36:12.46055+00', '2027-01-02 18:36:12.465049+00', 5, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2d7b0-1b29-72ce-96f9-1f0cf9e5d5e9', NULL, 'succeeded', 'order.fulfil', 'default', '41', 'workflow-worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"item": "lamp"}', '"label 1"', NULL, NULL, NULL, 'acme', 3, true, false, '2027-01-02 18:36:11.573045+00', NULL),
+	('01a2d7b0-1bc2-710e-9bcb-c5042167aac4', '2027-01-02 18:36:12.610221+00', '2099-01-01 00:00:00+00', '2099-01-01 00:00:00+00', NULL, NULL, '2027-01-02 18:36:12.615272+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, NULL, NULL, 'cancelled', 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bc8-7e6a-83bd-76d5ba22b0f8', '2027-01-02 18:36:12.617058+00', '2027-01-02 18:36:12.617058+00', '2027-01-02 18:36:12.617058+00', '2027-01-02 18:36:12.599739+00', NULL, '2027-01-02 18:36:12.828877+00', 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, NULL, NULL, 'skipped', 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, 'expired', 'the task expired before it could start', NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bb9-7d53-9dd6-940f60d7dfa3', '2027-01-02 18:36:12.60818+00', '2027-01-02 18:36:12.60818+00', '2027-01-02 18:36:12.60818+00', NULL, '2027-01-02 18:36:12.825203+00', '2027-01-02 18:36:12.840431+00', 1, '00:00:01', '01:00:00', '00:05:00', '99 years', 0.5, 25, 1, '01a2d7b0-1c98-717c-bc7a-cd1d209f1110', NULL, 'succeeded', 'plain', 'default', 'done', 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"cents": 19.90}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1c8b-7774-94d9-d78d83b4089e', '2027-01-02 18:36:12.814332+00', '2027-01-02 18:36:12.814332+00', '2027-01-02 18:36:12.814332+00', NULL, '2027-01-02 18:36:12.835301+00', '2027-01-02 18:36:12.851063+00', 1, '00:00:01', '01:00:00', '00:05:00', '168:00:00', 0.5, 25, 1, '01a2d7b0-1ca1-71cf-947d-64b9a940d672', NULL, 'succeeded', 'invoice', 'default', 'billing/01a2d7b0-1bcf-7960-b9be-49dfb9b13acb', 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, '(billing,01a2d7b0-1bcf-7960-b9be-49dfb9b13acb,format-2.paid,/postrider/format-2)', NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bca-70c0-ba48-b9b1d5937755', '2027-01-02 18:36:12.618185+00', '2027-01-02 18:36:12.618185+00', '2027-01-02 18:36:12.618185+00', NULL, '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.962852+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2d7b0-1c9a-71da-911c-f8ba8948f1af', NULL, 'dead', 'doomed', 'default', '4', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bca-740c-bbe4-67dc2d355a1f', '2027-01-02 18:36:12.61839+00', '2027-01-02 18:36:12.61839+00', '2027-01-02 18:36:12.61839+00', NULL, '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.962852+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2d7b0-1c9a-71da-911c-f8bb96f5b1b4', NULL, 'dead', 'doomed', 'default', '5', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bc9-798d-be85-d7706b373594', '2027-01-02 18:36:12.617743+00', '2027-01-02 18:36:12.617743+00', '2027-01-02 18:36:12.617743+00', NULL, '2027-01-02 18:36:12.827296+00', '2027-01-02 18:36:12.962852+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, '01a2d7b0-1c9a-71da-911c-f8b8dff72fdd', NULL, 'dead', 'doomed', 'default', '2', 'worker', NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-278b-721f-8002-f461426083bc', '2027-01-02 18:36:15.635077+00', '2027-01-02 18:36:15.635077+00', '2027-01-02 18:36:15.635077+00', NULL, NULL, '2027-01-02 18:36:15.826124+00', 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, NULL, NULL, 'cancelled', 'card.charge', 'ranked', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'null', NULL, NULL, NULL, NULL, NULL, 3, false, false, NULL, '2027-01-02 18:36:15.832297+00');
 INSERT INTO postrider._gate OVERRIDING SYSTEM VALUE VALUES
 	(2, 'limit', 'provider', '{shard,plain}', NULL, 50, NULL, NULL, false, false, false, NULL, NULL, NULL, DEFAULT, NULL, NULL, NULL, false),
 	(3, 'kind', 'card.charge', '{card.charge}', NULL, NULL, NULL, NULL, false, false, false, 2, NULL, NULL, DEFAULT, '{"queue": "ranked", "encrypt": "data"}', NULL, NULL, false);
 INSERT INTO postrider._gate_state VALUES
-	(2, 'Infinity', '2027-01-02 15:33:53.616332+00', 0, '(closed,0,0,,,)', NULL, NULL, NULL),
-	(3, 'Infinity', '2027-01-02 15:33:54.604614+00', 0, '(closed,0,0,,,)', NULL, NULL, NULL);
+	(2, 'Infinity', '2027-01-02 18:36:14.241032+00', 0, '(closed,0,0,,,)', NULL, NULL, NULL),
+	(3, 'Infinity', '2027-01-02 18:36:15.099027+00', 0, '(closed,0,0,,,)', NULL, NULL, NULL);
 INSERT INTO postrider._handout VALUES
-	('01a2d709-27c1-702e-869f-5436ec18b4e4', 'default', '{01a2d709-2700-790e-bddf-370babb67b3d}', '{5}', '{01a2d709-2a6c-7028-989e-eac2498ee00d}', '{0.2896857122222222}');
+	('01a2d7b0-18af-740f-91d3-68849fec8e74', 'default', '{01a2d7b0-17ae-71a9-898c-602bc53078b2}', '{5}', '{01a2d7b0-1b29-72ce-96f9-1f0cf9e5d5e9}', '{0.2970402153786008}');
 INSERT INTO postrider._held VALUES
-	('default', 'order.fulfil', '2027-01-05 15:33:51.641944+00', '01a2d709-2711-73e3-8cb9-3f7f569351ef', 2, '', 3, 'acme'),
-	('ranked', 'card.charge', '2027-01-02 15:33:54.816342+00', '01a2d709-35f8-779a-8175-6b2cffb95d80', 1, '', 3, 'acme'),
-	('ranked', 'card.charge', '2027-01-02 15:33:55.017505+00', '01a2d709-36c1-70cd-bb04-cbbde85f963e', 1, '', 1, 'globex'),
-	('default', 'order.fulfil', '2027-01-02 15:33:55.502568+00', '01a2d709-2710-75f3-8a53-6103efae9573', 3, '', 3, 'acme');
+	('default', 'order.fulfil', '2027-01-05 18:36:12.270579+00', '01a2d7b0-17bc-74d4-b34b-f0470dfb39d6', 2, '', 3, 'acme'),
+	('ranked', 'card.charge', '2027-01-02 18:36:15.286487+00', '01a2d7b0-262f-77e4-bd85-b1a6201d4e60', 1, '', 3, 'acme'),
+	('ranked', 'card.charge', '2027-01-02 18:36:15.460561+00', '01a2d7b0-26de-7448-8d46-0eb81ca0a1ae', 1, '', 1, 'globex'),
+	('default', 'order.fulfil', '2027-01-02 18:36:15.885099+00', '01a2d7b0-17bb-78f1-8e8d-744cc6c574d5', 3, '', 3, 'acme');
 INSERT INTO postrider._history_mark VALUES
-	(true, '2027-01-02 15:33:40+00');
+	(true, '2027-01-02 18:36:00+00');
 INSERT INTO postrider._key VALUES
-	('order.fulfil', '42', '01a2d709-2710-75f3-8a53-6103efae9573', NULL),
-	('order.fulfil', '43', '01a2d709-2711-73e3-8cb9-3f7f569351ef', NULL),
-	('order.fulfil', '41', '01a2d709-2700-790e-bddf-370babb67b3d', '2027-01-09 15:33:51.860361+00'),
-	('doomed', '1', '01a2d709-2aec-7aa3-b152-381779de2ce5', NULL),
-	('doomed', '2', '01a2d709-2aec-7f0e-b8a0-ef6c71abfd57', NULL),
-	('doomed', '3', '01a2d709-2aed-72e5-8211-1c481bfce1cb', NULL),
-	('doomed', '4', '01a2d709-2aed-7656-8fdf-93f9371c2f7b', NULL),
-	('doomed', '5', '01a2d709-2aed-79b2-9742-ce268a35ff7e', NULL),
-	('plain', 'done', '01a2d709-2add-766a-8eca-452be9874cb5', '2126-01-02 15:33:52.217864+00'),
-	('invoice', 'billing/01a2d709-2af3-7039-b843-4897cbbc29fe', '01a2d709-2bb3-76d9-9f34-aeb346149df2', '2027-01-09 15:33:52.22957+00'),
-	('plain', 'far', '01a2d709-3207-72e7-8911-daf75e16a7cf', NULL),
-	('card.charge', 'sealed', '01a2d709-35f8-779a-8175-6b2cffb95d80', NULL),
-	('', 'd96f04331422656001b2603a89ffeefa7c92357ccc5743267fdbdf38df032a85', '01a2d709-3786-70ff-8529-dda098f5aaeb', '2027-01-09 15:33:55.43024+00');
+	('order.fulfil', '42', '01a2d7b0-17bb-78f1-8e8d-744cc6c574d5', NULL),
+	('order.fulfil', '43', '01a2d7b0-17bc-74d4-b34b-f0470dfb39d6', NULL),
+	('order.fulfil', '41', '01a2d7b0-17ae-71a9-898c-602bc53078b2', '2027-01-09 18:36:12.465049+00'),
+	('doomed', '1', '01a2d7b0-1bc9-752f-a7b9-4be190bc7dd9', NULL),
+	('doomed', '2', '01a2d7b0-1bc9-798d-be85-d7706b373594', NULL),
+	('doomed', '3', '01a2d7b0-1bc9-7d60-98e1-eb4f279147be', NULL),
+	('doomed', '4', '01a2d7b0-1bca-70c0-ba48-b9b1d5937755', NULL),
+	('doomed', '5', '01a2d7b0-1bca-740c-bbe4-67dc2d355a1f', NULL),
+	('plain', 'done', '01a2d7b0-1bb9-7d53-9dd6-940f60d7dfa3', '2126-01-02 18:36:12.840431+00'),
+	('invoice', 'billing/01a2d7b0-1bcf-7960-b9be-49dfb9b13acb', '01a2d7b0-1c8b-7774-94d9-d78d83b4089e', '2027-01-09 18:36:12.851063+00'),
+	('plain', 'far', '01a2d7b0-22d6-7254-ba2f-73743df14974', NULL),
+	('card.charge', 'sealed', '01a2d7b0-262f-77e4-bd85-b1a6201d4e60', NULL),
+	('', 'd96f04331422656001b2603a89ffeefa7c92357ccc5743267fdbdf38df032a85', '01a2d7b0-278b-721f-8002-f461426083bc', '2027-01-09 18:36:15.820339+00');
 INSERT INTO postrider._live VALUES
-	('01a2d709-2710-75f3-8a53-6103efae9573', '2027-01-02 15:33:50.99267+00', '2027-01-02 15:33:55.502568+00', '2027-01-02 15:33:55.502568+00', NULL, NULL, NULL, 3, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'order.fulfil', 'default', '42', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"item": "lamp"}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, 'acme', 3, true, false, NULL, '2027-01-02 15:33:50.99267+00'),
-	('01a2d709-2711-73e3-8cb9-3f7f569351ef', '2027-01-02 15:33:50.99345+00', '2027-01-05 15:33:51.641944+00', '2027-01-05 15:33:51.641944+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'order.fulfil', 'default', '43', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"item": "lamp"}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, 'acme', 3, true, false, 'signal:packed', '2027-01-02 15:33:50.99345+00'),
-	('01a2d709-2af2-7428-9d19-3087ea5a7e02', '2027-01-02 15:33:51.986439+00', '2027-01-02 15:33:51.986439+00', '2027-01-02 15:33:51.986439+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, true, 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'account', '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2aed-7e1c-9a31-085eca261323', '2027-01-02 15:33:51.98199+00', '2027-01-02 15:33:51.98199+00', '2027-01-02 15:34:02.338477+00', NULL, NULL, NULL, 2, '00:00:10', '01:00:00', '00:05:00', NULL, 0, 25, 1, 0, 0, NULL, NULL, NULL, false, false, 'flaky', 'default', NULL, NULL, NULL, NULL, NULL, NULL, 'exit_1', 'the program ended with exit status: 1', NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2aee-71f3-b288-093fe0dc22f0', '2027-01-02 15:33:51.982509+00', '2027-01-02 15:33:51.982509+00', '2027-01-02 15:33:51.982509+00', NULL, '2027-01-02 15:33:52.20527+00', NULL, 2, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 1, 0, 0, '01a2d709-2bcc-7028-af17-1dca59d4d010', '01a2d709-2b3f-7618-b394-3c9658176a82', NULL, true, false, 'slow', 'default', NULL, 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'account', '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2aec-7f0e-b8a0-ef6c71abfd57', '2027-01-02 15:33:51.981108+00', '2027-01-02 15:33:51.981108+00', '2027-01-02 15:33:52.649347+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, 1, 0, NULL, NULL, NULL, false, false, 'doomed', 'default', '2', NULL, NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2aec-7aa3-b152-381779de2ce5', '2027-01-02 15:33:51.980858+00', '2027-01-02 15:33:51.980858+00', '2027-01-02 15:33:52.649347+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, 1, 0, NULL, NULL, NULL, false, false, 'doomed', 'default', '1', NULL, NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2e59-7999-ae56-5e22e81bbe2c', '2027-01-02 15:33:52.862095+00', '2027-01-02 15:33:52.862095+00', '2027-01-02 15:33:52.862095+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2e5f-79e7-9efc-8005150cecf2', '2027-01-02 15:33:52.863747+00', '2027-01-02 15:33:52.863747+00', '2027-01-02 15:33:52.863747+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2e5f-7db6-8ce8-e212607a0cb3', '2027-01-02 15:33:52.863954+00', '2027-01-02 15:33:52.863954+00', '2027-01-02 15:33:52.863954+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-2e60-712b-ab22-b25c885d3b23', '2027-01-02 15:33:52.864168+00', '2027-01-02 15:33:52.864168+00', '2027-01-02 15:33:52.864168+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-30ad-7770-a091-a89334c314a0', '2027-01-02 15:33:53.454178+00', '2027-01-02 15:33:53.454178+00', '2027-01-02 15:33:53.454178+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'shard', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', '(01a2d709-30a7-74f5-95cd-98635597ca5e,0,2,,nightly,"2026-12-31 23:00:00+00","2027-01-01 23:00:00+00",)', NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-30ad-783d-a713-5af416011100', '2027-01-02 15:33:53.454178+00', '2027-01-02 15:33:53.454178+00', '2027-01-02 15:33:53.454178+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'shard', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', '(01a2d709-30a7-74f5-95cd-98635597ca5e,1,2,,nightly,"2026-12-31 23:00:00+00","2027-01-01 23:00:00+00",)', NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-3207-72e7-8911-daf75e16a7cf', '2027-01-02 15:33:53.807263+00', '2099-01-01 00:00:00+00', '2099-01-01 00:00:00+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'plain', 'default', 'far', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-32d3-71ff-a794-d87f9d4d1309', '2027-01-02 15:33:54.009467+00', '2027-01-02 15:33:54.009467+00', '2027-01-02 15:33:54.009467+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'plain', 'paused', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
-	('01a2d709-35f8-779a-8175-6b2cffb95d80', '2027-01-02 15:33:54.816342+00', '2027-01-02 15:33:54.816342+00', '2027-01-02 15:33:54.816342+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'card.charge', 'ranked', 'sealed', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"$encrypted": "postrider1 stored payload card.charge JOb/1BFCn1ty7tW3lqLGB7IC0KZ/ART02lrH4ji6VJkBd5RceW+FohHdsc2ElXxPGJV2US2M0w=="}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, 'acme', 3, false, false, NULL, NULL),
-	('01a2d709-36c1-70cd-bb04-cbbde85f963e', '2027-01-02 15:33:55.017505+00', '2027-01-02 15:33:55.017505+00', '2027-01-02 15:33:55.017505+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'card.charge', 'ranked', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"$encrypted": "postrider1 stored payload card.charge cmaoqxCPpbm6mxDEqjDQCv3jjNQF8GrzcB0rTq5WvKJpwTMoo/IVWW/5S4gyWy3/NDOJ9HK8kw=="}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, 'globex', 1, false, false, NULL, NULL),
-	('01a2d709-389d-7170-9658-6a0f3b436929', '2027-01-02 15:33:55.494001+00', '2027-01-02 15:33:56.497648+00', '2027-01-02 15:33:56.497648+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'doc.index', 'ranked', '7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL);
+	('01a2d7b0-17bb-78f1-8e8d-744cc6c574d5', '2027-01-02 18:36:11.579822+00', '2027-01-02 18:36:15.885099+00', '2027-01-02 18:36:15.885099+00', NULL, NULL, NULL, 3, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'order.fulfil', 'default', '42', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"item": "lamp"}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, 'acme', 3, true, false, NULL, '2027-01-02 18:36:11.579822+00'),
+	('01a2d7b0-17bc-74d4-b34b-f0470dfb39d6', '2027-01-02 18:36:11.580467+00', '2027-01-05 18:36:12.270579+00', '2027-01-05 18:36:12.270579+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'order.fulfil', 'default', '43', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"item": "lamp"}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, 'acme', 3, true, false, 'signal:packed', '2027-01-02 18:36:11.580467+00'),
+	('01a2d7b0-1bce-7f16-9c97-3f904ecb6c6f', '2027-01-02 18:36:12.623111+00', '2027-01-02 18:36:12.623111+00', '2027-01-02 18:36:12.623111+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, true, 'plain', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'account', '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bca-7c5a-a3bc-0499607495ce', '2027-01-02 18:36:12.619149+00', '2027-01-02 18:36:12.619149+00', '2027-01-02 18:36:12.619149+00', NULL, '2027-01-02 18:36:12.827296+00', NULL, 2, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 1, 0, 0, '01a2d7b0-1c9a-71da-911c-f8bd4380a0d7', '01a2d7b0-1c15-7699-b495-2e2b608defc6', NULL, true, false, 'slow', 'default', NULL, 'worker', NULL, NULL, NULL, NULL, NULL, NULL, NULL, 'account', '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bca-787a-a4c7-75fe6aee77c1', '2027-01-02 18:36:12.618635+00', '2027-01-02 18:36:12.618635+00', '2027-01-02 18:36:22.96131+00', NULL, NULL, NULL, 2, '00:00:10', '01:00:00', '00:05:00', NULL, 0, 25, 1, 0, 0, NULL, NULL, NULL, false, false, 'flaky', 'default', NULL, NULL, NULL, NULL, NULL, NULL, 'exit_1', 'the program ended with exit status: 1', NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bc9-7d60-98e1-eb4f279147be', '2027-01-02 18:36:12.617977+00', '2027-01-02 18:36:12.617977+00', '2027-01-02 18:36:13.301697+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, 1, 0, NULL, NULL, NULL, false, false, 'doomed', 'default', '3', NULL, NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1bc9-752f-a7b9-4be190bc7dd9', '2027-01-02 18:36:12.61752+00', '2027-01-02 18:36:12.61752+00', '2027-01-02 18:36:13.301697+00', NULL, NULL, NULL, 2, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 1, 1, 0, NULL, NULL, NULL, false, false, 'doomed', 'default', '1', NULL, NULL, NULL, NULL, NULL, 'exit_65', 'the program ended with exit status: 65', NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1f3e-71ae-bc39-ca7324ed14ca', '2027-01-02 18:36:13.506496+00', '2027-01-02 18:36:13.506496+00', '2027-01-02 18:36:13.506496+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1f44-70d4-9f90-f8810b818781', '2027-01-02 18:36:13.508175+00', '2027-01-02 18:36:13.508175+00', '2027-01-02 18:36:13.508175+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1f44-7589-8101-94814f2ff723', '2027-01-02 18:36:13.508445+00', '2027-01-02 18:36:13.508445+00', '2027-01-02 18:36:13.508445+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-1f44-7856-8199-27d323bd89c9', '2027-01-02 18:36:13.508611+00', '2027-01-02 18:36:13.508611+00', '2027-01-02 18:36:13.508611+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'ticketed', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-217d-7fae-a1d2-c25c1d18051d', '2027-01-02 18:36:14.078669+00', '2027-01-02 18:36:14.078669+00', '2027-01-02 18:36:14.078669+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'shard', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', '(01a2d7b0-2178-7841-9960-1b175fdc815f,0,2,,nightly,"2026-12-31 23:00:00+00","2027-01-01 23:00:00+00",)', NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-217e-7076-bb48-b10e15ee0623', '2027-01-02 18:36:14.078669+00', '2027-01-02 18:36:14.078669+00', '2027-01-02 18:36:14.078669+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'shard', 'default', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', '(01a2d7b0-2178-7841-9960-1b175fdc815f,1,2,,nightly,"2026-12-31 23:00:00+00","2027-01-01 23:00:00+00",)', NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-22d6-7254-ba2f-73743df14974', '2027-01-02 18:36:14.428685+00', '2099-01-01 00:00:00+00', '2099-01-01 00:00:00+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'plain', 'default', 'far', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-2380-71cc-a892-2219b08f1200', '2027-01-02 18:36:14.597602+00', '2027-01-02 18:36:14.597602+00', '2027-01-02 18:36:14.597602+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'plain', 'paused', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL),
+	('01a2d7b0-262f-77e4-bd85-b1a6201d4e60', '2027-01-02 18:36:15.286487+00', '2027-01-02 18:36:15.286487+00', '2027-01-02 18:36:15.286487+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'card.charge', 'ranked', 'sealed', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"$encrypted": "postrider1 stored payload card.charge ooOOcZkhz0RiitBLQ5UN9rAk7RtIJfyMHpfI8vvlZ2edXUZ6yO+iS9jqZXBatVfUoHf9fi+SRg=="}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, 'acme', 3, false, false, NULL, NULL),
+	('01a2d7b0-26de-7448-8d46-0eb81ca0a1ae', '2027-01-02 18:36:15.460561+00', '2027-01-02 18:36:15.460561+00', '2027-01-02 18:36:15.460561+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', NULL, 0.5, 25, 0, 0, 0, NULL, NULL, NULL, true, false, 'card.charge', 'ranked', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '{"$encrypted": "postrider1 stored payload card.charge iMfHlXl/akT/KWyvn1MGUXg4ldCDaisoFp0K/gmRhi7wtpgXpCcsQVuGHVniK6M58sLKimXqzg=="}', NULL, NULL, NULL, NULL, false, false, NULL, NULL, 'globex', 1, false, false, NULL, NULL),
+	('01a2d7b0-287d-7e62-9817-08946b45f12e', '2027-01-02 18:36:15.87785+00', '2027-01-02 18:36:16.880822+00', '2027-01-02 18:36:16.880822+00', NULL, NULL, NULL, 1, '00:00:01', '01:00:00', '00:05:00', '7 days', 0.5, 25, 0, 0, 0, NULL, NULL, NULL, false, false, 'doc.index', 'ranked', '7', NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL, '2', NULL, NULL, NULL, NULL, false, false, NULL, NULL, NULL, 3, false, false, NULL, NULL);
 INSERT INTO postrider._migration VALUES
-	(1, '2027-01-02 15:33:50.075098+00'),
-	(2, '2027-01-02 15:33:50.075098+00'),
-	(3, '2027-01-02 15:33:50.075098+00'),
-	(4, '2027-01-02 15:33:50.075098+00'),
-	(5, '2027-01-02 15:33:50.075098+00'),
-	(6, '2027-01-02 15:33:50.075098+00'),
-	(7, '2027-01-02 15:33:50.075098+00'),
-	(8, '2027-01-02 15:33:50.075098+00'),
-	(9, '2027-01-02 15:33:50.075098+00'),
-	(10, '2027-01-02 15:33:50.075098+00'),
-	(11, '2027-01-02 15:33:50.075098+00'),
-	(12, '2027-01-02 15:33:50.075098+00'),
-	(13, '2027-01-02 15:33:50.075098+00'),
-	(14, '2027-01-02 15:33:50.075098+00'),
-	(15, '2027-01-02 15:33:50.075098+00');
+	(1, '2027-01-02 18:36:10.956146+00'),
+	(2, '2027-01-02 18:36:10.956146+00'),
+	(3, '2027-01-02 18:36:10.956146+00'),
+	(4, '2027-01-02 18:36:10.956146+00'),
+	(5, '2027-01-02 18:36:10.956146+00'),
+	(6, '2027-01-02 18:36:10.956146+00'),
+	(7, '2027-01-02 18:36:10.956146+00'),
+	(8, '2027-01-02 18:36:10.956146+00'),
+	(9, '2027-01-02 18:36:10.956146+00'),
+	(10, '2027-01-02 18:36:10.956146+00'),
+	(11, '2027-01-02 18:36:10.956146+00'),
+	(12, '2027-01-02 18:36:10.956146+00'),
+	(13, '2027-01-02 18:36:10.956146+00'),
+	(14, '2027-01-02 18:36:10.956146+00'),
+	(15, '2027-01-02 18:36:10.956146+00');
 INSERT INTO postrider._notice VALUES
-	('2027-01-02 15:33:54.80552+00', 3, 'ranked', 'acme', 'card.charge', ''),
-	('2027-01-02 15:33:55.007001+00', 1, 'ranked', 'globex', 'card.charge', ''),
-	('2027-01-02 15:33:55.482651+00', 3, 'default', 'acme', 'order.fulfil', '');
+	('2027-01-02 18:36:15.277106+00', 3, 'ranked', 'acme', 'card.charge', ''),
+	('2027-01-02 18:36:15.451721+00', 1, 'ranked', 'globex', 'card.charge', ''),
+	('2027-01-02 18:36:15.867813+00', 3, 'default', 'acme', 'order.fulfil', '');
 INSERT INTO postrider._outbox VALUES
-	('2027-01-02 15:33:53.455689+00', '2027-01-02 15:33:53.455689+00', 1, '01a2d709-30ad-7770-a091-a89334c314a0', 'default', NULL, NULL),
-	('2027-01-02 15:33:53.455689+00', '2027-01-02 15:33:53.455689+00', 1, '01a2d709-30ad-783d-a713-5af416011100', 'default', NULL, NULL),
-	('2098-12-31 23:59:00+00', '2099-01-01 00:00:00+00', 1, '01a2d709-3207-72e7-8911-daf75e16a7cf', 'default', NULL, NULL),
-	('2027-01-02 15:33:54.009467+00', '2027-01-02 15:33:54.009467+00', 1, '01a2d709-32d3-71ff-a794-d87f9d4d1309', 'paused', NULL, NULL),
-	('2027-01-02 15:33:54.822223+00', '2027-01-02 15:33:54.822223+00', 1, '01a2d709-35f8-779a-8175-6b2cffb95d80', 'ranked', NULL, NULL),
-	('2027-01-02 15:33:55.023126+00', '2027-01-02 15:33:55.023126+00', 1, '01a2d709-36c1-70cd-bb04-cbbde85f963e', 'ranked', NULL, NULL),
-	('2027-01-02 15:33:55.220682+00', '2027-01-02 15:33:55.220682+00', 1, '01a2d709-3786-70ff-8529-dda098f5aaeb', 'ranked', NULL, NULL),
-	('2027-01-02 15:33:55.496125+00', '2027-01-02 15:33:56.492116+00', 1, '01a2d709-389d-7170-9658-6a0f3b436929', 'ranked', NULL, NULL),
-	('2027-01-02 15:33:55.508074+00', '2027-01-02 15:33:55.508074+00', 3, '01a2d709-2710-75f3-8a53-6103efae9573', 'default', NULL, NULL);
+	('2027-01-02 18:36:14.080218+00', '2027-01-02 18:36:14.080218+00', 1, '01a2d7b0-217d-7fae-a1d2-c25c1d18051d', 'default', NULL, NULL),
+	('2027-01-02 18:36:14.080218+00', '2027-01-02 18:36:14.080218+00', 1, '01a2d7b0-217e-7076-bb48-b10e15ee0623', 'default', NULL, NULL),
+	('2098-12-31 23:59:00+00', '2099-01-01 00:00:00+00', 1, '01a2d7b0-22d6-7254-ba2f-73743df14974', 'default', NULL, NULL),
+	('2027-01-02 18:36:14.597602+00', '2027-01-02 18:36:14.597602+00', 1, '01a2d7b0-2380-71cc-a892-2219b08f1200', 'paused', NULL, NULL),
+	('2027-01-02 18:36:15.291451+00', '2027-01-02 18:36:15.291451+00', 1, '01a2d7b0-262f-77e4-bd85-b1a6201d4e60', 'ranked', NULL, NULL),
+	('2027-01-02 18:36:15.465277+00', '2027-01-02 18:36:15.465277+00', 1, '01a2d7b0-26de-7448-8d46-0eb81ca0a1ae', 'ranked', NULL, NULL),
+	('2027-01-02 18:36:15.640078+00', '2027-01-02 18:36:15.640078+00', 1, '01a2d7b0-278b-721f-8002-f461426083bc', 'ranked', NULL, NULL),
+	('2027-01-02 18:36:15.879475+00', '2027-01-02 18:36:16.876275+00', 1, '01a2d7b0-287d-7e62-9817-08946b45f12e', 'ranked', NULL, NULL),
+	('2027-01-02 18:36:15.889618+00', '2027-01-02 18:36:15.889618+00', 3, '01a2d7b0-17bb-78f1-8e8d-744cc6c574d5', 'default', NULL, NULL);
 INSERT INTO postrider._queue VALUES
 	('default', 3, NULL, NULL, NULL, '-infinity', NULL, '-infinity', '-infinity', '-infinity', true, false),
-	('paused', 1, '2027-01-02 15:33:54.195732+00', NULL, NULL, '-infinity', NULL, '-infinity', '-infinity', '-infinity', false, false);
+	('paused', 1, '2027-01-02 18:36:14.753237+00', NULL, NULL, '-infinity', NULL, '-infinity', '-infinity', '-infinity', false, false);
 INSERT INTO postrider._queue_clock VALUES
-	('default', '{0,0,1.0225131349999999,0,0}');
+	('default', '{0,0,1.0290525509999997,0,0}');
 INSERT INTO postrider._ready_set VALUES
-	(1.0245767749999999, 0.001123187, NULL, '2027-01-02 15:33:51.854895+00', 3, false, 'default', 'acme', 'label.print', ''),
-	(1.0245767749999999, 0.2577277041975308, '2027-01-05 15:33:51.59469+00', '2027-01-02 15:33:51.854895+00', 3, false, 'default', 'acme', 'order.fulfil', '');
+	(1.0312015209999998, 0.000834245, NULL, '2027-01-02 18:36:12.460112+00', 3, false, 'default', 'acme', 'label.print', ''),
+	(1.0312015209999998, 0.2642745214476452, '2027-01-05 18:36:12.270579+00', '2027-01-02 18:36:12.460112+00', 3, false, 'default', 'acme', 'order.fulfil', '');
 INSERT INTO postrider._replay VALUES
-	(2, 'running', '2027-01-02 15:33:52.619255+00', '{default}', NULL, 100, 1000, 2, 0.2, 4, 2, 2, 0, 0, 0, '{01a2d709-2aec-7f0e-b8a0-ef6c71abfd57,01a2d709-2aec-7aa3-b152-381779de2ce5}', '{1,1}', NULL, 0, NULL, 0, 0, 9, 0, '2027-01-02 15:33:52.643855+00', 0, '{}');
+	(2, 'running', '2027-01-02 18:36:13.274141+00', '{default}', NULL, 100, 1000, 2, 0.2, 4, 2, 2, 0, 0, 0, '{01a2d7b0-1bc9-7d60-98e1-eb4f279147be,01a2d7b0-1bc9-752f-a7b9-4be190bc7dd9}', '{1,1}', NULL, 0, NULL, 0, 0, 9, 0, '2027-01-02 18:36:13.296833+00', 0, '{}');
 INSERT INTO postrider._replay_task VALUES
-	(2, 3, '01a2d709-2aed-72e5-8211-1c481bfce1cb', NULL),
-	(2, 4, '01a2d709-2aed-7656-8fdf-93f9371c2f7b', NULL);
+	(2, 3, '01a2d7b0-1bc9-798d-be85-d7706b373594', NULL),
+	(2, 4, '01a2d7b0-1bca-70c0-ba48-b9b1d5937755', NULL);
 INSERT INTO postrider._run VALUES
-	('01a2d709-30a7-74f5-95cd-98635597ca5e', '2027-01-02 15:33:53.447644+00', '2027-01-01 23:00:00+00', '2026-12-31 23:00:00+00', NULL, 2, 0, 0, 0, false, 'running', 'manual', 'nightly', NULL, NULL, '{01a2d709-30ad-7770-a091-a89334c314a0,01a2d709-30ad-783d-a713-5af416011100}', NULL, NULL, '(,summary,default,{},25,00:00:01,01:00:00,0.5,00:05:00,,,,,,"7 days",,,,,,,,,,"(01a2d709-30a7-74f5-95cd-98635597ca5e,,,,nightly,""2026-12-31 23:00:00+00"",""2027-01-01 23:00:00+00"",)",,,,,,)');
+	('01a2d7b0-2178-7841-9960-1b175fdc815f', '2027-01-02 18:36:14.072862+00', '2027-01-01 23:00:00+00', '2026-12-31 23:00:00+00', NULL, 2, 0, 0, 0, false, 'running', 'manual', 'nightly', NULL, NULL, '{01a2d7b0-217d-7fae-a1d2-c25c1d18051d,01a2d7b0-217e-7076-bb48-b10e15ee0623}', NULL, NULL, '(,summary,default,{},25,00:00:01,01:00:00,0.5,00:05:00,,,,,,"7 days",,,,,,,,,,"(01a2d7b0-2178-7841-9960-1b175fdc815f,,,,nightly,""2026-12-31 23:00:00+00"",""2027-01-01 23:00:00+00"",)",,,,,,)');
 INSERT INTO postrider._run_time VALUES
-	('default', 'label.print', 0.001123187),
-	('default', 'order.fulfil', 0.2577277041975308);
+	('default', 'label.print', 0.000834245),
+	('default', 'order.fulfil', 0.2642745214476452);
 INSERT INTO postrider._schedule VALUES
 	('nightly', 2, '2027-01-02 23:00:00+00', '2027-01-01 23:00:00+00', NULL, NULL, 2, false, false, NULL, '{"task": {"kind": "shard", "queue": "default", "jitter": 0.5, "timeout": "300000 ms", "backoff_cap": "3600000 ms", "backoff_base": "1000 ms", "max_attempts": 25}, "then": {"kind": "summary", "queue": "default", "jitter": 0.5, "timeout": "300000 ms", "backoff_cap": "3600000 ms", "backoff_base": "1000 ms", "max_attempts": 25}, "shards": 2, "timing": {"tz": "Europe/Berlin", "cron": "@daily", "except": [], "dialect": null}, "misfire": "once", "on_dead": null, "overlap": "allow", "parameters": [], "misfire_cap": 100, "every_worker": false, "misfire_grace": "5000 ms"}', '{}');
 INSERT INTO postrider._setting VALUES
 	(true, 'format-2');
 INSERT INTO postrider._shipment VALUES
-	('2027-01-02 15:33:51.214289+00', 'default', '{01a2d709-2700-790e-bddf-370babb67b3d,01a2d709-2710-75f3-8a53-6103efae9573,01a2d709-2711-73e3-8cb9-3f7f569351ef}', '{1,1,1}'),
-	('2027-01-02 15:33:51.77659+00', 'default', '{01a2d709-2700-790e-bddf-370babb67b3d}', '{3}'),
-	('2027-01-02 15:33:51.824923+00', 'default', '{01a2d709-2a32-7498-9e3b-bf99db48e6b1}', '{1}'),
-	('2027-01-02 15:33:51.853049+00', 'default', '{01a2d709-2700-790e-bddf-370babb67b3d}', '{5}'),
-	('2027-01-02 15:33:52.021203+00', 'default', '{01a2d709-2add-766a-8eca-452be9874cb5,01a2d709-2aec-7385-8007-9063d47a4277,01a2d709-2aec-7aa3-b152-381779de2ce5,01a2d709-2aec-7f0e-b8a0-ef6c71abfd57,01a2d709-2aed-72e5-8211-1c481bfce1cb,01a2d709-2aed-7656-8fdf-93f9371c2f7b,01a2d709-2aed-79b2-9742-ce268a35ff7e,01a2d709-2aed-7e1c-9a31-085eca261323}', '{1,1,1,1,1,1,1,1}'),
-	('2027-01-02 15:33:52.045022+00', 'default', '{01a2d709-2aee-71f3-b288-093fe0dc22f0}', '{2}'),
-	('2027-01-02 15:33:52.190318+00', 'default', '{01a2d709-2bb3-76d9-9f34-aeb346149df2}', '{1}'),
-	('2027-01-02 15:34:02.344546+00', 'default', '{01a2d709-2aed-7e1c-9a31-085eca261323}', '{2}'),
-	('2027-01-02 15:33:52.665931+00', 'default', '{01a2d709-2aec-7aa3-b152-381779de2ce5,01a2d709-2aec-7f0e-b8a0-ef6c71abfd57}', '{2,2}'),
-	('2027-01-02 15:33:52.872887+00', 'default', '{01a2d709-2e59-7999-ae56-5e22e81bbe2c,01a2d709-2e5f-79e7-9efc-8005150cecf2,01a2d709-2e5f-7db6-8ce8-e212607a0cb3,01a2d709-2e60-712b-ab22-b25c885d3b23}', '{1,1,1,1}');
+	('2027-01-02 18:36:11.807518+00', 'default', '{01a2d7b0-17ae-71a9-898c-602bc53078b2,01a2d7b0-17bb-78f1-8e8d-744cc6c574d5,01a2d7b0-17bc-74d4-b34b-f0470dfb39d6}', '{1,1,1}'),
+	('2027-01-02 18:36:12.401344+00', 'default', '{01a2d7b0-17ae-71a9-898c-602bc53078b2}', '{3}'),
+	('2027-01-02 18:36:12.434544+00', 'default', '{01a2d7b0-1b00-705c-886a-603e7849c935}', '{1}'),
+	('2027-01-02 18:36:12.45757+00', 'default', '{01a2d7b0-17ae-71a9-898c-602bc53078b2}', '{5}'),
+	('2027-01-02 18:36:12.656877+00', 'default', '{01a2d7b0-1bb9-7d53-9dd6-940f60d7dfa3,01a2d7b0-1bc8-7e6a-83bd-76d5ba22b0f8,01a2d7b0-1bc9-752f-a7b9-4be190bc7dd9,01a2d7b0-1bc9-798d-be85-d7706b373594,01a2d7b0-1bc9-7d60-98e1-eb4f279147be,01a2d7b0-1bca-70c0-ba48-b9b1d5937755,01a2d7b0-1bca-740c-bbe4-67dc2d355a1f,01a2d7b0-1bca-787a-a4c7-75fe6aee77c1}', '{1,1,1,1,1,1,1,1}'),
+	('2027-01-02 18:36:12.661849+00', 'default', '{01a2d7b0-1bca-7c5a-a3bc-0499607495ce}', '{2}'),
+	('2027-01-02 18:36:12.826855+00', 'default', '{01a2d7b0-1c8b-7774-94d9-d78d83b4089e}', '{1}'),
+	('2027-01-02 18:36:22.967713+00', 'default', '{01a2d7b0-1bca-787a-a4c7-75fe6aee77c1}', '{2}'),
+	('2027-01-02 18:36:13.313356+00', 'default', '{01a2d7b0-1bc9-752f-a7b9-4be190bc7dd9,01a2d7b0-1bc9-7d60-98e1-eb4f279147be}', '{2,2}'),
+	('2027-01-02 18:36:13.515677+00', 'default', '{01a2d7b0-1f3e-71ae-bc39-ca7324ed14ca,01a2d7b0-1f44-70d4-9f90-f8810b818781,01a2d7b0-1f44-7589-8101-94814f2ff723,01a2d7b0-1f44-7856-8199-27d323bd89c9}', '{1,1,1,1}');
 INSERT INTO postrider._signal OVERRIDING SYSTEM VALUE VALUES
-	('01a2d709-2700-790e-bddf-370babb67b3d', 1, '2027-01-02 15:33:51.748181+00', false, 'packed', NULL, 'packed', NULL),
-	('01a2d709-2710-75f3-8a53-6103efae9573', 2, '2027-01-02 15:33:55.502316+00', false, 'packed', NULL, NULL, '2');
+	('01a2d7b0-17ae-71a9-898c-602bc53078b2', 1, '2027-01-02 18:36:12.38749+00', false, 'packed', NULL, 'packed', NULL),
+	('01a2d7b0-17bb-78f1-8e8d-744cc6c574d5', 2, '2027-01-02 18:36:15.884854+00', false, 'packed', NULL, NULL, '2');
 INSERT INTO postrider._step VALUES
-	('01a2d709-2710-75f3-8a53-6103efae9573', '2027-01-02 15:33:51.327415+00', '2027-01-02 15:33:51.355894+00', NULL, 1, 0, 4, NULL, NULL, 'reserve', 'step', 'succeeded', NULL, NULL, NULL, '{"id": "01a2d709-2866-743d-9b17-3aea296011c3", "key": null, "kind": "stock.return", "delay": null, "queue": "default", "shard": null, "jitter": 0.5, "origin": null, "tenant": "acme", "follows": null, "key_ttl": "7 days", "on_dead": null, "payload": {"item": "lamp"}, "timeout": "00:05:00", "debounce": null, "metadata": null, "priority": 3, "replaces": null, "parent_id": "01a2d709-2710-75f3-8a53-6103efae9573", "expires_at": null, "expires_in": null, "tracestate": null, "backoff_cap": "01:00:00", "joins_trace": false, "traceparent": null, "backoff_base": "00:00:01", "debounce_max": null, "max_attempts": 25, "ordering_key": null, "scheduled_at": null, "correlation_id": null}', 'null'),
-	('01a2d709-2700-790e-bddf-370babb67b3d', '2027-01-02 15:33:51.327286+00', '2027-01-02 15:33:51.600822+00', NULL, 1, 0, 4, NULL, NULL, 'reserve', 'step', 'succeeded', NULL, NULL, NULL, '{"id": "01a2d709-2867-73a4-830b-521ea94f4a64", "key": null, "kind": "stock.return", "delay": null, "queue": "default", "shard": null, "jitter": 0.5, "origin": null, "tenant": "acme", "follows": null, "key_ttl": "7 days", "on_dead": null, "payload": {"item": "lamp"}, "timeout": "00:05:00", "debounce": null, "metadata": null, "priority": 3, "replaces": null, "parent_id": "01a2d709-2700-790e-bddf-370babb67b3d", "expires_at": null, "expires_in": null, "tracestate": null, "backoff_cap": "01:00:00", "joins_trace": false, "traceparent": null, "backoff_base": "00:00:01", "debounce_max": null, "max_attempts": 25, "ordering_key": null, "scheduled_at": null, "correlation_id": null}', 'null'),
-	('01a2d709-2710-75f3-8a53-6103efae9573', '2027-01-02 15:33:51.602581+00', NULL, '2027-01-05 15:33:51.589001+00', 2, 0, 0, NULL, NULL, 'packed', 'signal', 'waiting', NULL, NULL, NULL, NULL, NULL),
-	('01a2d709-2711-73e3-8cb9-3f7f569351ef', '2027-01-02 15:33:51.327706+00', '2027-01-02 15:33:51.634614+00', NULL, 1, 0, 4, NULL, NULL, 'reserve', 'step', 'succeeded', NULL, NULL, NULL, '{"id": "01a2d709-2866-743d-9b17-3aebd1065766", "key": null, "kind": "stock.return", "delay": null, "queue": "default", "shard": null, "jitter": 0.5, "origin": null, "tenant": "acme", "follows": null, "key_ttl": "7 days", "on_dead": null, "payload": {"item": "lamp"}, "timeout": "00:05:00", "debounce": null, "metadata": null, "priority": 3, "replaces": null, "parent_id": "01a2d709-2711-73e3-8cb9-3f7f569351ef", "expires_at": null, "expires_in": null, "tracestate": null, "backoff_cap": "01:00:00", "joins_trace": false, "traceparent": null, "backoff_base": "00:00:01", "debounce_max": null, "max_attempts": 25, "ordering_key": null, "scheduled_at": null, "correlation_id": null}', 'null'),
-	('01a2d709-2711-73e3-8cb9-3f7f569351ef', '2027-01-02 15:33:51.64987+00', NULL, '2027-01-05 15:33:51.640308+00', 2, 0, 0, NULL, NULL, 'packed', 'signal', 'waiting', NULL, NULL, NULL, NULL, NULL),
-	('01a2d709-2700-790e-bddf-370babb67b3d', '2027-01-02 15:33:51.613891+00', '2027-01-02 15:33:51.7904+00', '2027-01-05 15:33:51.598191+00', 2, 0, 1, NULL, NULL, 'packed', 'signal', 'succeeded', NULL, NULL, NULL, NULL, '1'),
-	('01a2d709-2700-790e-bddf-370babb67b3d', '2027-01-02 15:33:51.807674+00', '2027-01-02 15:33:51.837629+00', NULL, 4, 0, 9, '01a2d709-2a32-7498-9e3b-bf99db48e6b1', NULL, 'label', 'child', 'succeeded', NULL, NULL, NULL, NULL, '"label 1"');
+	('01a2d7b0-17ae-71a9-898c-602bc53078b2', '2027-01-02 18:36:11.979909+00', '2027-01-02 18:36:12.003463+00', NULL, 1, 0, 4, NULL, NULL, 'reserve', 'step', 'succeeded', NULL, NULL, NULL, '{"id": "01a2d7b0-1951-70da-8b7f-b5e1b6c4cc54", "key": null, "kind": "stock.return", "delay": null, "queue": "default", "shard": null, "jitter": 0.5, "origin": null, "tenant": "acme", "follows": null, "key_ttl": "7 days", "on_dead": null, "payload": {"item": "lamp"}, "timeout": "00:05:00", "debounce": null, "metadata": null, "priority": 3, "replaces": null, "parent_id": "01a2d7b0-17ae-71a9-898c-602bc53078b2", "expires_at": null, "expires_in": null, "tracestate": null, "backoff_cap": "01:00:00", "joins_trace": false, "traceparent": null, "backoff_base": "00:00:01", "debounce_max": null, "max_attempts": 25, "ordering_key": null, "scheduled_at": null, "correlation_id": null}', 'null'),
+	('01a2d7b0-17bc-74d4-b34b-f0470dfb39d6', '2027-01-02 18:36:11.980276+00', '2027-01-02 18:36:12.269066+00', NULL, 1, 0, 4, NULL, NULL, 'reserve', 'step', 'succeeded', NULL, NULL, NULL, '{"id": "01a2d7b0-1951-70da-8b7f-b5f2846962f6", "key": null, "kind": "stock.return", "delay": null, "queue": "default", "shard": null, "jitter": 0.5, "origin": null, "tenant": "acme", "follows": null, "key_ttl": "7 days", "on_dead": null, "payload": {"item": "lamp"}, "timeout": "00:05:00", "debounce": null, "metadata": null, "priority": 3, "replaces": null, "parent_id": "01a2d7b0-17bc-74d4-b34b-f0470dfb39d6", "expires_at": null, "expires_in": null, "tracestate": null, "backoff_cap": "01:00:00", "joins_trace": false, "traceparent": null, "backoff_base": "00:00:01", "debounce_max": null, "max_attempts": 25, "ordering_key": null, "scheduled_at": null, "correlation_id": null}', 'null'),
+	('01a2d7b0-17bc-74d4-b34b-f0470dfb39d6', '2027-01-02 18:36:12.276748+00', NULL, '2027-01-05 18:36:12.268932+00', 2, 0, 0, NULL, NULL, 'packed', 'signal', 'waiting', NULL, NULL, NULL, NULL, NULL),
+	('01a2d7b0-17bb-78f1-8e8d-744cc6c574d5', '2027-01-02 18:36:11.980813+00', '2027-01-02 18:36:12.295514+00', NULL, 1, 0, 4, NULL, NULL, 'reserve', 'step', 'succeeded', NULL, NULL, NULL, '{"id": "01a2d7b0-1952-7088-ad7c-0480fc5de5ed", "key": null, "kind": "stock.return", "delay": null, "queue": "default", "shard": null, "jitter": 0.5, "origin": null, "tenant": "acme", "follows": null, "key_ttl": "7 days", "on_dead": null, "payload": {"item": "lamp"}, "timeout": "00:05:00", "debounce": null, "metadata": null, "priority": 3, "replaces": null, "parent_id": "01a2d7b0-17bb-78f1-8e8d-744cc6c574d5", "expires_at": null, "expires_in": null, "tracestate": null, "backoff_cap": "01:00:00", "joins_trace": false, "traceparent": null, "backoff_base": "00:00:01", "debounce_max": null, "max_attempts": 25, "ordering_key": null, "scheduled_at": null, "correlation_id": null}', 'null'),
+	('01a2d7b0-17bb-78f1-8e8d-744cc6c574d5', '2027-01-02 18:36:12.310141+00', NULL, '2027-01-05 18:36:12.302722+00', 2, 0, 0, NULL, NULL, 'packed', 'signal', 'waiting', NULL, NULL, NULL, NULL, NULL),
+	('01a2d7b0-17ae-71a9-898c-602bc53078b2', '2027-01-02 18:36:12.29632+00', '2027-01-02 18:36:12.414855+00', '2027-01-05 18:36:12.280846+00', 2, 0, 1, NULL, NULL, 'packed', 'signal', 'succeeded', NULL, NULL, NULL, NULL, '1'),
+	('01a2d7b0-17ae-71a9-898c-602bc53078b2', '2027-01-02 18:36:12.425886+00', '2027-01-02 18:36:12.446544+00', NULL, 4, 0, 9, '01a2d7b0-1b00-705c-886a-603e7849c935', NULL, 'label', 'child', 'succeeded', NULL, NULL, NULL, NULL, '"label 1"');
 INSERT INTO postrider._subscription VALUES
 	('billing', 1, NULL, 0, 0, 0, 0, NULL, 0, '24:00:00', NULL, '{"task": {"kind": "invoice", "queue": "default", "jitter": 0.5, "timeout": "300000 ms", "backoff_cap": "3600000 ms", "backoff_base": "1000 ms", "max_attempts": 25}, "topics": ["format-2.paid"], "key_ttl": "604800000 ms", "on_dead": null, "exchange": "postrider.events"}', '[]', '{}', 0);
 INSERT INTO postrider._subscription_tally VALUES
-	('billing', 1, 0, 0, 0, 0, '2027-01-02 15:33:52.185095+00');
+	('billing', 1, 0, 0, 0, 0, '2027-01-02 18:36:12.819093+00');
 INSERT INTO postrider._task_action VALUES
-	('01a2d709-2aec-7f0e-b8a0-ef6c71abfd57', 2, '2027-01-02 15:33:52.653398+00', NULL),
-	('01a2d709-2aec-7aa3-b152-381779de2ce5', 2, '2027-01-02 15:33:52.653498+00', NULL),
-	('01a2d709-3786-70ff-8529-dda098f5aaeb', 10, '2027-01-02 15:33:55.445715+00', NULL);
+	('01a2d7b0-1bc9-7d60-98e1-eb4f279147be', 2, '2027-01-02 18:36:13.305563+00', NULL),
+	('01a2d7b0-1bc9-752f-a7b9-4be190bc7dd9', 2, '2027-01-02 18:36:13.30567+00', NULL),
+	('01a2d7b0-278b-721f-8002-f461426083bc', 10, '2027-01-02 18:36:15.834055+00', NULL);
 INSERT INTO postrider._tenant VALUES
 	('acme', 3, NULL);
 INSERT INTO postrider._turn VALUES
-	('01a2d709-2aee-71f3-b288-093fe0dc22f0', 1, 'account'),
-	('01a2d709-2af2-7428-9d19-3087ea5a7e02', 2, 'account');
+	('01a2d7b0-1bca-7c5a-a3bc-0499607495ce', 1, 'account'),
+	('01a2d7b0-1bce-7f16-9c97-3f904ecb6c6f', 2, 'account');
 INSERT INTO postrider._worker VALUES
-	('01a2d709-2b3f-7618-b394-3c9658176a82', 'worker', '{default}', '{16}', '{invoice,flaky,slow,doomed,plain}', '00:00:15', '2027-01-02 15:33:52.067361+00', '2027-01-02 15:33:52.075377+00', '-00:00:00.00045', 'host', '127.0.0.1', '0.1.0', NULL, false, '{"cores": 2, "queues": [{"name": "default", "kinds": {}, "slots": 16, "busy_slots": 0, "self_sizing": false, "tasks_per_second": null, "fitting_concurrency": null}], "host_load": 2.45, "cores_used": 0.02173, "memory_bytes": 39641088}', NULL);
+	('01a2d7b0-1c15-7699-b495-2e2b608defc6', 'worker', '{default}', '{16}', '{doomed,slow,invoice,flaky,plain}', '00:00:15', '2027-01-02 18:36:12.697477+00', '2027-01-02 18:36:12.7054+00', '-00:00:00.000436', 'host', '127.0.0.1', '0.1.0', NULL, false, '{"cores": 2, "queues": [{"name": "default", "kinds": {}, "slots": 16, "busy_slots": 0, "self_sizing": false, "tasks_per_second": null, "fitting_concurrency": null}], "host_load": 10.72, "cores_used": 0.02251, "memory_bytes": 38809600}', NULL);
 INSERT INTO postrider.stock VALUES
 	('lamp', 2);
 SELECT pg_catalog.setval('postrider._action_id_seq', 10, true);

@@ -158,6 +158,27 @@ async fn a_rescue_reads_no_backlog_and_the_gauges_read_no_history() -> Result<()
 }
 
 #[tokio::test]
+async fn upkeep_that_has_nothing_to_do_reads_neither_history_nor_backlog() -> Result<()> {
+    let bed = Bed::new().await?;
+    bed.run(
+        "select postrider.enqueue(kind, key => n::text), postrider.publish('sent', '{}')
+        from unnest('{due, done}'::text[]) kind, generate_series(1, 3000) n",
+    )
+    .await?;
+    bed.run(Bed::finishing("succeeded", "kind = 'done'")).await?;
+    bed.run("analyze").await?;
+
+    let upkeep = "select postrider._prune('1 day'), postrider._prune_events('1 day'),
+        postrider._skip_expired(), postrider._enforce_caps(), postrider._tend_runs(),
+        postrider._step_replays(), postrider._step_erasures()";
+    for table in ["_live", "_finished", "_key", "_outbox", "_event_outbox"] {
+        let rows = rows_read(&bed, table, upkeep).await?;
+        assert!(rows < 50, "{rows} rows of {table}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_locked_table_stops_only_the_jobs_that_need_it() -> Result<()> {
     let bed = Bed::new().await?;
     let mut holder = bed.pool.begin().await?;
