@@ -5,6 +5,7 @@ mod cluster;
 mod faults;
 mod fleet;
 mod load;
+mod operator;
 mod sabotage;
 
 use std::time::Duration;
@@ -94,6 +95,7 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
     for tables in [bank::TABLES, audit::TABLES, saga::TABLES, errand::TABLES, notice::TABLES] {
         bank.run(tables).await?;
     }
+    bank.run(operator::TABLES).await?;
     subscriber.run(notice::TABLES).await?;
 
     let fleet = Fleet::start(&cluster, beds, timing, release_1).await?;
@@ -115,6 +117,14 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
         }
         anyhow::Ok(())
     };
+    let operator = async {
+        // Pauses would spoil the figures of a run that studies one fault.
+        if options.only.is_none() {
+            fleet.until_rolled_out().await;
+            operator::change_settings(&bank, &load).await?;
+        }
+        anyhow::Ok(())
+    };
     let havoc = async {
         let faults = Plan::new(options, timing).carry_out(&cluster, &fleet, beds, &load);
         tokio::try_join!(rollout, faults)?;
@@ -122,7 +132,7 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
         anyhow::Ok(())
     };
     let began = Instant::now();
-    tokio::try_join!(load.run(), havoc)?;
+    tokio::try_join!(load.run(), operator, havoc)?;
     let seconds_of_load = began.elapsed().as_secs_f64();
 
     // Every instant up to here is owed a run.
@@ -149,6 +159,7 @@ pub(crate) async fn run(options: &Options) -> Result<Report> {
     let tasks = bank.count("postrider.tasks").await? + subscriber.count("postrider.tasks").await?;
     report.add("tasks", "run", tasks as f64);
     report.add("faults", "run", options.faults.into());
+    report.add("refused_by_cap", "run", load.refusals() as f64);
     check::time_failovers(&bank, &cluster.promotions(), &mut report).await?;
     report.add("seconds_of_load", "run", seconds_of_load);
     report.add("seconds_to_settle", "run", seconds_to_settle);

@@ -7,6 +7,7 @@ use anyhow::Result;
 use postrider_testbed::{Bed, saga};
 use sqlx::types::chrono::{DateTime, Utc};
 
+use super::operator;
 use crate::{
     rig::report::{Report, quantile},
     workloads::{
@@ -16,7 +17,7 @@ use crate::{
 };
 
 /// Each must be zero.
-const FAILURES: [(&str, &str); 18] = [
+const FAILURES: [(&str, &str); 19] = [
     ("acknowledged_lost", "(table acknowledged except select id from transfers) lost"),
     ("lost", "transfers t where not exists (select from postings where transfer_id = t.id)"),
     ("doubled", "(select from postings group by transfer_id having count(*) > 1) doubled"),
@@ -35,6 +36,7 @@ const FAILURES: [(&str, &str); 18] = [
     ),
     ("over_limit", "wires_at_once where wires > (table wire_limit)"),
     ("over_tenant_limit", "wires_at_once where of_tenant > (table tenant_limit)"),
+    ("started_while_paused", operator::STARTED_WHILE_PAUSED),
     (
         "wrong_runs",
         "generate_series((select coalesce(min(window_end), now() - interval '1 day') from audits), (table ending), '1 s') instant
@@ -74,7 +76,7 @@ const FAILURES: [(&str, &str); 18] = [
 ];
 
 /// These show that the faults bit.
-const EVENTS: [(&str, &str); 17] = [
+const EVENTS: [(&str, &str); 18] = [
     ("transfers", "transfers"),
     ("batched_transfers", "postrider.tasks where kind = 'payout'"),
     ("encrypted_transfers", "postrider.tasks where payload ? '$encrypted'"),
@@ -89,6 +91,7 @@ const EVENTS: [(&str, &str); 17] = [
     ("events", "transfers where is_announced"),
     ("starts_at_limit", "wires_at_once where wires = (table wire_limit) and step = 1"),
     ("starts_at_tenant_limit", "wires_at_once where of_tenant = (table tenant_limit) and step = 1"),
+    ("changed_settings", "settings"),
     ("with_a_priority", "postrider.tasks where priority <> 3"),
     ("failed_attempts", "postrider.attempts where outcome = 'retried'"),
     ("rescued_attempts", "postrider.attempts where error_code = 'lost'"),
@@ -96,7 +99,8 @@ const EVENTS: [(&str, &str); 17] = [
 
 pub(super) async fn count(bed: &Bed, report: &mut Report) -> Result<()> {
     bed.run(format!(
-        "analyze transfers, postings, sightings, notices, audits;
+        "create index on transfers (ordered_at);
+        analyze transfers, postings, sightings, notices, audits, settings;
         create view wire_limit as select {WIRES_AT_ONCE};
         create view tenant_limit as select {WIRES_OF_A_TENANT};
         create view wires_at_once as select step, sum(step) over (order by moment, step) as wires,
@@ -155,6 +159,7 @@ mod tests {
         bed.run(crate::workloads::notice::TABLES).await?;
         bed.run(saga::TABLES).await?;
         bed.run(errand::TABLES).await?;
+        bed.run(operator::TABLES).await?;
         bed.run(
             "create table ending as select '2020-01-01 00:00:04Z'::timestamptz as at;
             insert into audits select at - (n + 1) * interval '1 s', at - n * interval '1 s', nullif(shard, 8), now() + shard * interval '1 s'
@@ -165,7 +170,8 @@ mod tests {
             insert into postings values (1), (2), (2), (4);
             insert into transfers select id, 2, 2, 0, '-infinity', true, nullif(id < 12, false)::int, id from generate_series(10, 15) id;
             insert into postings select id, now() - interval '1 s', now() from generate_series(10, 15) id;
-            insert into sightings values (9);
+            insert into sightings values (9), (1), (10);
+            insert into settings values (0, 'pause kind', '2020-01-01', 'infinity');
             insert into sagas values (1);
             insert into acknowledged values (1), (99);
             insert into errands (number, plan) values (1, 'export'), (2, 'export');
@@ -178,7 +184,7 @@ mod tests {
         .await?;
         let mut report = Report::default();
         count(&bed, &mut report).await?;
-        let expected = json!({"acknowledged_lost": 1, "wrong_errands": 1, "wrong_debounces": 1, "lost": 1, "doubled": 1, "rolled_back_run": 1, "early": 1, "out_of_order": 1, "over_limit": 6, "over_tenant_limit": 6, "wrong_runs": 3, "events_lost": 1, "events_doubled": 1, "events_rolled_back_run": 1, "events_out_of_order": 1, "wrong_workflows": 1, "stuck": 1, "wrong_balances": 2});
+        let expected = json!({"acknowledged_lost": 1, "wrong_errands": 1, "wrong_debounces": 1, "lost": 1, "doubled": 1, "rolled_back_run": 1, "early": 1, "out_of_order": 1, "over_limit": 6, "over_tenant_limit": 6, "started_while_paused": 1, "wrong_runs": 3, "events_lost": 1, "events_doubled": 1, "events_rolled_back_run": 1, "events_out_of_order": 1, "wrong_workflows": 1, "stuck": 1, "wrong_balances": 2});
         assert_eq!((report.has_failed, &report.to_json()["failures"]), (true, &expected));
         Ok(())
     }

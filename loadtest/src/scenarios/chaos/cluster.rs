@@ -23,6 +23,8 @@ pub(super) struct Cluster<'a> {
     primary: Cell<&'static str>,
     standby: Cell<&'static str>,
     promotions: RefCell<Vec<SystemTime>>,
+    /// A failed write can leave RabbitMQ's files unreadable, which shows at some later start.
+    may_be_corrupt: Cell<bool>,
 }
 
 impl<'a> Cluster<'a> {
@@ -33,6 +35,7 @@ impl<'a> Cluster<'a> {
             primary: Cell::new("postgres"),
             standby: Cell::new("postgres2"),
             promotions: RefCell::default(),
+            may_be_corrupt: Cell::new(false),
         })
     }
 
@@ -75,8 +78,9 @@ impl<'a> Cluster<'a> {
             Fault::FillPostgres => self.fill_for_a_while(primary).await?,
             Fault::RestartRabbitMq => self.order("stop", "rabbitmq").await?,
             Fault::CrashRabbitMq => self.order("crash", "rabbitmq").await?,
-            Fault::WipeRabbitMq => self.order("wipe", "rabbitmq").await?,
+            Fault::WipeRabbitMq => self.wipe_rabbitmq().await?,
             Fault::FillRabbitMq => {
+                self.may_be_corrupt.set(true);
                 self.fill_for_a_while("rabbitmq").await?;
                 // After a write has failed, it refuses every login until it is restarted.
                 self.order("crash", "rabbitmq").await?;
@@ -86,8 +90,24 @@ impl<'a> Cluster<'a> {
             }
             _ => bail!("{fault:?} is no fault of a server"),
         }
+        match self.bring_back(beds).await {
+            Err(error) if self.may_be_corrupt.get() => {
+                eprintln!("  Wiped RabbitMQ, which did not survive its full disk: {error}");
+                self.wipe_rabbitmq().await?;
+                self.bring_back(beds).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    async fn bring_back(&self, beds: [&Bed; 2]) -> Result<()> {
         self.stack.run(&["up", self.primary.get(), self.standby.get(), "rabbitmq"]).await?;
         eventually("the queues to be declared again", async || has_queues(beds).await).await
+    }
+
+    async fn wipe_rabbitmq(&self) -> Result<()> {
+        self.may_be_corrupt.set(false);
+        self.order("wipe", "rabbitmq").await
     }
 
     async fn fill_for_a_while(&self, server: &str) -> Result<()> {

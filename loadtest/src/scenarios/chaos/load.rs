@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::Result;
 use futures_util::future::try_join_all;
-use postrider_producer::NewTask;
+use postrider_producer::{Error, NewTask};
 use postrider_testbed::{
     Bed,
     saga::{Saga, SendSignal},
@@ -31,6 +31,7 @@ pub(super) struct Load<'a> {
     options: &'a Options,
     /// Kept outside the database, which a failover could make forget them.
     acknowledged: RefCell<Vec<i64>>,
+    refusals: Cell<u64>,
     uses_every_feature: Cell<bool>,
     may_end: Cell<bool>,
 }
@@ -42,6 +43,7 @@ impl<'a> Load<'a> {
             bank,
             options,
             acknowledged: RefCell::default(),
+            refusals: Cell::new(0),
             uses_every_feature: Cell::new(false),
             may_end: Cell::new(false),
         }
@@ -49,6 +51,11 @@ impl<'a> Load<'a> {
 
     pub(super) fn transfers(&self) -> u64 {
         self.acknowledged.borrow().len() as u64
+    }
+
+    /// How often the library has refused a transfer because its queue was full.
+    pub(super) fn refusals(&self) -> u64 {
+        self.refusals.get()
     }
 
     /// Until this is called, producers use only the SQL functions that release 1 has.
@@ -60,7 +67,7 @@ impl<'a> Load<'a> {
         self.may_end.set(true);
     }
 
-    fn is_done(&self) -> bool {
+    pub(super) fn is_done(&self) -> bool {
         self.may_end.get() && self.transfers() >= self.options.tasks
     }
 
@@ -88,7 +95,12 @@ impl<'a> Load<'a> {
                 Err(error) if served_at.elapsed() > PATIENCE => {
                     return Err(error.context("a producer is stuck"));
                 }
-                Err(_) => sleep(PAUSE_AFTER_ERROR).await,
+                Err(error) => {
+                    if let Some(Error::QueueFull { .. }) = error.downcast_ref() {
+                        self.refusals.set(self.refusals() + 1);
+                    }
+                    sleep(PAUSE_AFTER_ERROR).await;
+                }
             }
         }
         Ok(())
