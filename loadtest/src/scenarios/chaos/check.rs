@@ -5,7 +5,10 @@ use std::time::SystemTime;
 
 use anyhow::Result;
 use postrider_testbed::{Bed, saga};
-use sqlx::types::chrono::{DateTime, Utc};
+use sqlx::{
+    AssertSqlSafe,
+    types::chrono::{DateTime, Utc},
+};
 
 use super::operator;
 use crate::{
@@ -109,11 +112,15 @@ pub(super) async fn count(bed: &Bed, report: &mut Report) -> Result<()> {
         where is_wire"
     ))
     .await?;
+    // With the default memory, PostgreSQL 18 can take many minutes to group a large run's rows.
+    let mut tx = bed.pool.begin_with("begin; set local work_mem = '512MB'").await?;
     for (name, rows) in FAILURES {
-        let count = bed.count(rows).await?;
+        let count = sqlx::query_scalar(AssertSqlSafe(format!("select count(*) from {rows}")));
+        let count: i64 = count.fetch_one(&mut *tx).await?;
         report.add(name, "failures", count as f64);
         report.has_failed |= count > 0;
     }
+    tx.commit().await?;
     for (name, rows) in EVENTS {
         report.add(name, "run", bed.count(rows).await? as f64);
     }
