@@ -106,7 +106,7 @@ async fn events_match_by_their_payload_unless_the_filter_is_about_tasks() -> Res
     );
     assert_eq!(json(&bed, r#"tasks erase --containing {"n":1} --yes"#).await?["events"], 1);
     let _relay = relay(&bed).await?;
-    bed.until_published().await?;
+    bed.until_count("postrider._event_log", 2).await?;
     let erase = r#"select events from postrider.erase(containing => '{"n": 2}')"#;
     assert_eq!(bed.get::<i64>(erase).await?, 1);
     assert_eq!(

@@ -177,7 +177,7 @@ impl Bed {
         self.until_count("postrider.tasks where state = 'succeeded'", tasks).await
     }
 
-    /// Waits until relays have published all that is due.
+    /// Waits until relays have published all tasks that are due. It does not wait for events.
     pub async fn until_published(&self) -> Result<()> {
         self.until_count("postrider._outbox where deliver_at <= now()", 0).await
     }

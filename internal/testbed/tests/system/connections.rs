@@ -154,8 +154,9 @@ async fn new_connections_take_a_pools_new_options() -> Result<()> {
         bed.until_count("postrider._relay", 1).await?;
         pool.set_connect_options(options.application_name("fresh"));
         let backends = "pg_stat_activity where datname = current_database() and application_name";
-        bed.run(format!("select pg_terminate_backend(pid) from {backends} = 'stale'")).await?;
         eventually("new connections", async || {
+            // Each time, since a connection that is still authenticating is not listed yet.
+            bed.run(format!("select pg_terminate_backend(pid) from {backends} = 'stale'")).await?;
             Ok(bed.count(format!("{backends} = 'fresh'")).await? >= 4)
         })
         .await
