@@ -3,7 +3,7 @@
 use anyhow::Result;
 use postrider_producer::{NewTask, RetryPolicy};
 use postrider_testbed::{
-    Bed, eventually,
+    Bed, Signal, eventually,
     script::{Script, Step::*},
 };
 use serde_json::json;
@@ -26,19 +26,33 @@ fn quick() -> NewTask {
     NewTask::untyped("quick", &())
 }
 
-/// Shows the workers that this queue's tasks are fast.
+/// Shows the workers that this queue's tasks are fast, which can take several rounds on a busy
+/// machine. It needs [`RECORD_CLAIMS`].
 async fn run_quick_tasks(bed: &Bed) -> Result<()> {
-    bed.enqueue_copies(quick(), 300).await?;
-    bed.until_count("postrider._live", 0).await
+    eventually("the last tasks of a round to be claimed ahead", async || {
+        bed.enqueue_copies(quick(), 100).await?;
+        bed.until_count("postrider._live", 0).await?;
+        Ok(bed.count("claims where is_ahead and at = (select max(at) from claims)").await? > 0)
+    })
+    .await
 }
 
 #[tokio::test]
 async fn tasks_that_turn_slow_go_to_a_worker_with_free_slots_and_use_no_attempt() -> Result<()> {
     let bed = Bed::new().await?;
-    let _fleet = (relay(&bed).await?, worker(&bed, "--name a --concurrency 2").await?);
-    run_quick_tasks(&bed).await?;
+    bed.run(RECORD_CLAIMS).await?;
     bed.set_bundle("default", 10).await?;
-    bed.enqueue_copies(Script::of([Gate]), 10).await?;
+    let _fleet = (relay(&bed).await?, worker(&bed, "--name a --concurrency 2").await?);
+    // One hiccup of the machine can make the worker take the queue for slow again.
+    eventually("slow tasks to be claimed ahead", async || {
+        bed.open_gate().await?;
+        run_quick_tasks(&bed).await?;
+        bed.run("delete from gate; delete from starts; delete from claims").await?;
+        bed.enqueue_copies(Script::of([Gate]), 10).await?;
+        bed.until_count("starts", 2).await?;
+        Ok(bed.count("claims where is_ahead").await? > 0)
+    })
+    .await?;
     let given_back = "postrider._live where attempt = 0 and dispatch > 1";
     eventually("a task to be given back", async || Ok(bed.count(given_back).await? > 0)).await?;
 
@@ -46,8 +60,9 @@ async fn tasks_that_turn_slow_go_to_a_worker_with_free_slots_and_use_no_attempt(
     bed.until_count("starts", 10).await?;
     assert_eq!(bed.count("starts where worker = 'a'").await?, 2);
     bed.open_gate().await?;
-    bed.until_succeeded(310).await?;
-    assert_eq!(bed.count("postrider.attempts").await?, 310);
+    let tasks = bed.count("postrider.tasks").await?;
+    bed.until_succeeded(tasks).await?;
+    assert_eq!(bed.count("postrider.attempts").await?, tasks);
     assert_eq!(bed.count("postrider.tasks where attempt <> 1").await?, 0);
     Ok(())
 }
@@ -56,24 +71,36 @@ async fn tasks_that_turn_slow_go_to_a_worker_with_free_slots_and_use_no_attempt(
 async fn a_workers_death_is_not_charged_to_what_it_had_claimed_ahead() -> Result<()> {
     let bed = Bed::new().await?;
     let _relay = relay(&bed).await?;
-    let mut first = worker(&bed, &format!("--concurrency 1 {SHORT_LEASE}")).await?;
-    run_quick_tasks(&bed).await?;
-    bed.set_bundle("default", 10).await?;
-    let killer = Script::of([Die]).then([Write]).task();
-    let tasks = [killer].into_iter().chain(vec![Script::writing().task(); 3]);
-    let tasks = postrider_producer::enqueue_many(&mut *bed.pool.acquire().await?, tasks).await?;
-    first.exit().await?;
-    let ahead: Vec<_> = bed.column("select id from postrider._live where is_ahead").await?;
-    assert!(!ahead.is_empty());
+    let mut first = worker(&bed, &format!("--concurrency 4 {SHORT_LEASE}")).await?;
+    let running = bed.enqueue(Script::of([Hang]).then([])).await?;
+    bed.until_count("starts", 1).await?;
 
+    // A worker cannot report on a locked row, so these stay claimed ahead until it is dead.
+    let mut locks = bed.pool.begin().await?;
+    let mut ahead = Vec::new();
+    eventually("tasks that are claimed ahead", async || {
+        if bed.count("postrider._live where kind = 'quick'").await? < 100 {
+            bed.enqueue_copies(quick(), 500).await?;
+        }
+        let lock = "select id from postrider._live where is_ahead and attempt_id is not null
+            for update skip locked";
+        ahead = sqlx::query_scalar(lock).fetch_all(&mut *locks).await?;
+        Ok(!ahead.is_empty())
+    })
+    .await?;
+    first.end(Signal::KILL).await?;
     let _second = worker(&bed, "").await?;
-    bed.until_succeeded(304).await?;
-    assert_eq!(bed.outcomes(tasks[0].id).await?, ["lost:lost", "succeeded"]);
+    locks.rollback().await?;
+
+    bed.until_count("postrider._live", 0).await?;
+    assert_eq!(bed.outcomes(running).await?, ["lost:lost", "succeeded"]);
     for task in ahead {
         assert_eq!(bed.outcomes(task).await?, ["released:lost", "succeeded"]);
+        assert_eq!(
+            bed.count(format!("postrider.tasks where id = '{task}' and attempt = 1")).await?,
+            1
+        );
     }
-    assert_eq!(bed.count("postrider.tasks where attempt <> 1").await?, 1);
-    assert_eq!(bed.count("effects").await?, 4);
     Ok(())
 }
 
@@ -94,7 +121,7 @@ async fn last_attempts_and_ordered_or_limited_tasks_are_never_claimed_ahead() ->
     });
     postrider_producer::enqueue_many(&mut *bed.pool.acquire().await?, Vec::from_iter(tasks))
         .await?;
-    bed.until_succeeded(620).await?;
+    bed.until_succeeded(bed.count("postrider.tasks").await?).await?;
     assert_eq!(bed.count("claims where is_ahead and label = 'barred'").await?, 0);
     assert!(bed.count("claims where is_ahead").await? > 0);
     Ok(())
@@ -108,7 +135,7 @@ async fn what_is_claimed_ahead_is_bounded_in_bytes_even_if_it_compresses() -> Re
     let _fleet = (relay(&bed).await?, worker(&bed, "").await?);
     run_quick_tasks(&bed).await?;
     bed.run("select postrider.enqueue('quick', to_jsonb(repeat('a', 1000000))) from generate_series(1, 40)").await?;
-    bed.until_succeeded(340).await?;
+    bed.until_succeeded(bed.count("postrider.tasks").await?).await?;
     let most = "select max(sum) from (select sum(bytes) from claims where is_ahead group by at) s";
     assert!(bed.get::<i64>(most).await? <= 16 << 20);
     Ok(())

@@ -33,6 +33,9 @@ async fn a_swallowed_sql_error_or_an_ended_transaction_is_a_failed_attempt() -> 
 async fn a_handler_that_hangs_blocks_or_panics_has_its_attempt_ended() -> Result<()> {
     let bed = Bed::new().await?;
     let _fleet = fleet(&bed).await?;
+    // This opens the pool. A timeout that follows a long wait for a connection is not charged.
+    bed.enqueue(Script::writing()).await?;
+    bed.until_succeeded(1).await?;
     let lock = Sql("update counter set value = value + 1".into());
     let cases = [
         (Hang, "timeout"),
@@ -47,7 +50,7 @@ async fn a_handler_that_hangs_blocks_or_panics_has_its_attempt_ended() -> Result
         assert_eq!(bed.outcomes(task).await?, [format!("retried:{code}"), "succeeded".into()]);
     }
     assert_eq!(bed.get::<i32>("select value from counter").await?, 4);
-    expect_one_effect_each(&bed, 4).await
+    expect_one_effect_each(&bed, 5).await
 }
 
 #[tokio::test]
