@@ -95,7 +95,7 @@ async fn a_busy_ordering_key_does_not_hold_up_another() -> Result<()> {
     bed.publish("t", 1..=3000, ", ordering_key => 'busy'").await?;
     bed.publish("t", 0..=0, ", ordering_key => 'quiet'").await?;
     let _relay = relay(&bed).await?;
-    bed.until_count("postrider._event_log", 3001).await?;
+    bed.until_count("postrider._event_log where ordering_key = 'quiet'", 1).await?;
     let before = "postrider._event_log where published_at < (select published_at from postrider._event_log where ordering_key = 'quiet')";
     assert!(bed.count(before).await? <= 300);
     Ok(())

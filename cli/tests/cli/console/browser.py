@@ -65,10 +65,12 @@ def add(kind: str, tasks: int, more: str = "") -> None:
 
 
 def add_dead(kind: str, tasks: int, error: str = "'down'", code: str = "null", more: str = "") -> None:
-    add(kind, tasks, more)
-    sql(f"""set local search_path = postrider;
-        select _archive(array(select _new_transition(ctid, 'dead', error_code => {code}, error => {error})
-            from _live where kind = '{kind}'))""")
+    """In one transaction, so that no worker gets to them."""
+    with database.transaction():
+        add(kind, tasks, more)
+        sql(f"""set local search_path = postrider;
+            select _archive(array(select _new_transition(ctid, 'dead', error_code => {code}, error => {error})
+                from _live where kind = '{kind}'))""")
 
 
 @contextmanager

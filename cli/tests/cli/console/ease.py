@@ -172,10 +172,10 @@ def each_new_screen_does_its_job(page: Page) -> None:
 
 
 def every_page_is_accessible(page: Page) -> None:
-    postrider("schedules add nightly --cron @yearly --kind quick")
-    postrider("schedules run nightly")
     add_dead("quick", 1)
     postrider("dead replay --kind quick --yes")
+    postrider("schedules add nightly --cron @yearly --kind quick")
+    postrider("schedules run nightly")
     paths = [
         "",
         "tasks",
